@@ -1,0 +1,1 @@
+"""Speech activity, words, turns and lips."""

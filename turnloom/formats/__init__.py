@@ -1,0 +1,1 @@
+"""Text formats: tables and the spoken form of words."""

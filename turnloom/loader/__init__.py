@@ -1,0 +1,1 @@
+"""Built datasets to training samples."""

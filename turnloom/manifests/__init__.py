@@ -1,0 +1,1 @@
+"""Shards, Parquet manifests and dataset.json."""

@@ -1,0 +1,1 @@
+"""Audio and video in and out."""

@@ -1,0 +1,65 @@
+"""A track's samples, read by time so that memory does not grow with the recording."""
+
+import hashlib
+import io
+import tempfile
+import weakref
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnloom.schemas.clock import SAMPLES_PER_MS
+
+Samples = NDArray[np.float32]
+"""Mono audio at 16 kHz, in [-1, 1]."""
+
+_IN_MEMORY_BYTES = 4 << 20
+_FULL_SCALE = 32768
+
+
+class Waveform:
+    """16-bit mono audio at 16 kHz that starts at time 0 and spills to a temporary file."""
+
+    def __init__(self, samples: Samples | None = None) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._digest = hashlib.sha256()
+        self.n_samples = 0
+        if samples is not None:
+            self.append(samples)
+
+    def append(self, samples: Samples) -> None:
+        pcm = np.clip(np.rint(samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16).tobytes()
+        self._file.seek(0, io.SEEK_END)
+        self._file.write(pcm)
+        self._digest.update(pcm)
+        self.n_samples += len(samples)
+
+    @property
+    def duration_ms(self) -> int:
+        return -(-self.n_samples // SAMPLES_PER_MS)
+
+    @property
+    def digest(self) -> str:
+        """A hash of the samples, for cache keys."""
+        return self._digest.hexdigest()[:32]
+
+    def pcm(self, start_ms: int, end_ms: int) -> NDArray[np.int16]:
+        """Exactly the span asked for, with zeros outside the recording."""
+        start, end = start_ms * SAMPLES_PER_MS, end_ms * SAMPLES_PER_MS
+        pcm = np.zeros(max(end - start, 0), np.int16)
+        first, last = max(start, 0), min(end, self.n_samples)
+        if first < last:
+            self._file.seek(2 * first)
+            self._file.readinto(pcm[first - start : last - start].data)
+        return pcm
+
+    def read(self, start_ms: int, end_ms: int) -> Samples:
+        """`pcm` as floats."""
+        return self.pcm(start_ms, end_ms) * np.float32(1 / _FULL_SCALE)
+
+    def blocks(self, block_ms: int) -> Iterator[Samples]:
+        """The whole recording in order. The last block may be short."""
+        for start in range(0, self.duration_ms, block_ms):
+            yield self.read(start, min(start + block_ms, self.duration_ms))

@@ -1,0 +1,1 @@
+"""Records, the frame clock, settings and Arrow schemas."""

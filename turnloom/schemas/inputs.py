@@ -1,0 +1,119 @@
+"""What a corpus reader produces. Records describe media and never hold it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Split = Literal["train", "dev", "test"]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file, or a member of an uncompressed tar file.
+
+    `stamp` changes when the file does. For a member, `path` and `stamp` are the archive's,
+    and `offset` and `size` locate the member's bytes in it.
+    """
+
+    path: str
+    size: int
+    stamp: str
+    member: str | None = None
+    offset: int = 0
+
+    def __str__(self) -> str:
+        return self.path if self.member is None else f"{self.path}:{self.member}"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One conversation as listed, before any of its files is opened.
+
+    `id` becomes the conversation's id. `details` is JSON data. A reader's `read` sees only
+    the item, so an unchanged item is known to give an unchanged conversation.
+    """
+
+    id: str
+    files: dict[str, Source]
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """Items that are annotated together and may share Whisper windows: a call, or one video's clips."""
+
+    id: str
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """An input, or a part of one, that is not in the output.
+
+    An `error` counts towards the failure limit; a `filter` follows from the settings; a `part`
+    means that the item was built without something, such as its video.
+    """
+
+    item: str
+    stage: str
+    reason: str
+    detail: str
+    kind: Literal["error", "filter", "part"] = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A transcript line, timed on the conversation's clock or not at all.
+
+    `text` is written words with the corpus's markup removed. Sounds that are not words stay as
+    bracketed tags, such as `[laughter]` or `[noise]`; speech that the transcriber could not make
+    out is `[unintelligible]`. `word_times`, where the corpus has them, holds (start_ms, end_ms)
+    or None for each piece of `text.split()`.
+    """
+
+    text: str
+    start_ms: int | None = None
+    end_ms: int | None = None
+    word_times: tuple[tuple[int, int] | None, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """One speaker's recording.
+
+    `speaker` is unique in the conversation. `person` identifies the same voice across
+    conversations, for splits. `channel` counts from 0; None is the mean of all channels.
+    `offset_ms` is where the audio and video files start on the conversation's clock.
+    `lines` is None when there is no transcript. `machine_text` marks a transcript that a
+    recogniser wrote, which may lack fillers or hold the partner's words. `sideways` marks
+    video that may be rotated by a quarter turn with no metadata saying so.
+    """
+
+    speaker: str
+    person: str
+    audio: Source
+    channel: int | None = None
+    offset_ms: int = 0
+    video: Source | None = None
+    lines: tuple[Line, ...] | None = None
+    machine_text: bool = False
+    sideways: bool = False
+    role: str | None = None
+    assistant: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    """One or more speakers' tracks on one clock. Several tracks may name the same file and channel.
+
+    `split` is the corpus's own. `language` is an ISO 639-1 code where the corpus states it.
+    A conversation whose detected language is not `required_language` is filtered out.
+    `max_length_gap_ms` is how far the tracks' decoded lengths may differ, where the corpus
+    records them together and a larger gap means a broken pair.
+    """
+
+    id: str
+    tracks: tuple[Track, ...]
+    split: Split | None = None
+    language: str | None = None
+    required_language: str | None = None
+    max_length_gap_ms: int | None = None

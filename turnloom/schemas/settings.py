@@ -1,0 +1,124 @@
+"""Every setting that affects the data, grouped by stage. Each default is written once, here."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from turnloom.schemas.clock import BLOCK_FRAMES, FRAME_MS, frame_ceil
+
+Name = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}|auto)$")]
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class WordSettings(Group):
+    source: Literal["auto", "transcript", "whisper"] = "auto"
+    timing: Literal["auto", "sphinx", "mfa", "whisper", "given"] = "auto"
+    language: Language = "auto"
+
+
+class WhisperSettings(Group):
+    model: Name = "openai/whisper-large-v3-turbo"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class MfaSettings(Group):
+    program: Name | None = None
+    dictionary: Name = "english_us_arpa"
+    acoustic_model: Name = "english_us_arpa"
+    g2p_model: Name | None = None
+
+
+class LipSettings(Group):
+    enabled: bool = True
+    smoothing: Literal["causal", "stock"] = "causal"
+    max_gap_ms: int = Field(200, ge=0)
+    min_coverage: Share = 0.2
+
+
+class VoxCelebSettings(Group):
+    language: str = Field("en", pattern=r"^[a-z]{2,3}$")
+    """A language code, or `any`."""
+    list: Name | None = None
+
+
+class InteractSettings(Group):
+    dialogue_only: bool = True
+
+
+class TurnSettings(Group):
+    rules: Literal["context", "pairwise"] = "context"
+
+
+class TokenSettings(Group):
+    tokenizer: Name = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    delay_ms: int = Field(1000, ge=0, le=10_000, multiple_of=FRAME_MS)
+    form: Literal["spoken", "written"] = "spoken"
+
+
+class WindowSettings(Group):
+    frames: int = Field(4096, gt=0)
+    context_ms: int = Field(10_000, ge=0)
+
+
+class LossSettings(Group):
+    text: float = Field(1.0, ge=0)
+    emp: float = Field(0.1, ge=0)
+    sot: float = Field(2.5, ge=0)
+    sob: float = Field(1.0, ge=0)
+
+
+class SplitSettings(Group):
+    """A share left unset is a small default that a small corpus may go without."""
+
+    dev: Share | None = None
+    test: Share | None = None
+
+    @model_validator(mode="after")
+    def _leave_some_for_training(self) -> Self:
+        if (self.dev or 0) + (self.test or 0) >= 1:
+            raise ValueError("dev and test together must be under 1")
+        return self
+
+
+class ShardSettings(Group):
+    size_mb: float = Field(1000, gt=0)
+    count: int | None = Field(None, gt=0)
+
+
+class Settings(Group):
+    seed: int = 0
+    words: WordSettings = WordSettings()
+    whisper: WhisperSettings = WhisperSettings()
+    mfa: MfaSettings = MfaSettings()
+    lips: LipSettings = LipSettings()
+    voxceleb2: VoxCelebSettings = VoxCelebSettings()
+    interact: InteractSettings = InteractSettings()
+    turns: TurnSettings = TurnSettings()
+    tokens: TokenSettings = TokenSettings()
+    window: WindowSettings = WindowSettings()
+    loss: LossSettings = LossSettings()
+    split: SplitSettings = SplitSettings()
+    shards: ShardSettings = ShardSettings()
+
+    @model_validator(mode="after")
+    def _leave_room_in_a_window(self) -> Self:
+        least = frame_ceil(self.window.context_ms + self.tokens.delay_ms) + 3 * BLOCK_FRAMES
+        if self.window.frames < least:
+            raise ValueError(f"window.frames must be at least {least} with this window.context_ms and tokens.delay_ms")
+        return self
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "words": {"timing": "whisper"},
+        "whisper": {"model": "openai/whisper-large-v3"},
+        "turns": {"rules": "pairwise"},
+        "tokens": {"tokenizer": "meta-llama/Meta-Llama-3-8B"},
+        "lips": {"smoothing": "stock"},
+    }
+}

@@ -1,0 +1,1 @@
+"""Files on disk or in buckets: sources, the cache, commit records and the lock."""
