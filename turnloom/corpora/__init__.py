@@ -1,1 +1,78 @@
-"""A reader per corpus."""
+"""A reader per corpus. Listing runs on the driver and opens no media; reading runs on a worker."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Protocol
+
+from turnloom.corpora import fisher, folder, harper_valley, interact, table, voxceleb2
+from turnloom.corpora.listing import STRAY, relative, suffix
+from turnloom.schemas.errors import BadInput, UsageError
+from turnloom.schemas.inputs import Conversation, Item, Reject, Unit
+from turnloom.schemas.settings import Settings
+from turnloom.storage.sources import absolute, walk
+
+READERS_VERSION = "1"
+"""Changes whenever an unchanged item would be read differently."""
+
+_FILES_DESCRIBED = 5000
+
+
+class Reader(Protocol):
+    """A corpus's module. `LAYOUT` tells a person what it looks for; `PATTERN` finds a path that is typical of it."""
+
+    LAYOUT: str
+    PATTERN: re.Pattern[str]
+
+    def list_items(self, root: str, settings: Settings) -> Iterator[Unit | Reject]: ...
+
+    def read(self, item: Item) -> Conversation: ...
+
+
+# The most particular layout comes first, because the first that fits is the one suggested.
+CORPORA: dict[str, Reader] = {
+    "fisher": fisher,
+    "interact": interact,
+    "voxceleb2": voxceleb2,
+    "harper-valley": harper_valley,
+    "folder": folder,
+    "table": table,
+}
+
+
+def list_corpus(name: str, root: str, settings: Settings) -> Iterator[Unit | Reject]:
+    """Everything under `root`, in a fixed order. Raises UsageError if the corpus is unknown or is not there."""
+    root = absolute(root)
+    if name not in CORPORA:
+        raise UsageError(f"Unknown corpus {name!r}. Choose from {', '.join(CORPORA)}. {_describe(name, root)}")
+    entries = CORPORA[name].list_items(root, settings)
+    strays: list[Reject] = []
+    try:
+        for entry in entries:
+            if not (isinstance(entry, Reject) and entry.reason == STRAY):
+                return chain(strays, [entry], entries)
+            strays.append(entry)
+    except BadInput as error:  # A table that the whole listing depends on.
+        raise UsageError(error.detail) from error
+    raise UsageError(f"Found nothing to read as {name}. Looked for {CORPORA[name].LAYOUT}. {_describe(name, root)}")
+
+
+def read_item(name: str, item: Item) -> Conversation:
+    """Raises BadInput."""
+    return CORPORA[name].read(item)
+
+
+def _describe(name: str, root: str) -> str:
+    files = list(islice(walk(root), _FILES_DESCRIBED))
+    if not files:
+        return f"{root} is empty or does not exist."
+    counts = Counter(suffix(file) or "without a suffix" for file in files)
+    kinds = ", ".join(f"{count} {kind}" for kind, count in counts.most_common(5))
+    commonest = next(iter(counts.most_common()))[0]
+    example = relative(next((file for file in files if suffix(file) == commonest), files[0]), root)
+    text = f"{root} holds {'at least ' * (len(files) == _FILES_DESCRIBED)}these files: {kinds}, such as {example}."
+    for other, reader in CORPORA.items():
+        if other != name and any(reader.PATTERN.search(file.path) for file in files):
+            return f"{text} Try the corpus {other}."
+    return text

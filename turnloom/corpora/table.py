@@ -1,0 +1,203 @@
+"""A user's own table, with a row per transcript line or per word."""
+
+import dataclasses
+import functools
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from turnloom.corpora.listing import alone, reject, relative
+from turnloom.formats.tables import Row, decimal_mark, parse_ms, read_table
+from turnloom.schemas.errors import BadInput, UsageError
+from turnloom.schemas.inputs import Conversation, Item, Line, Reject, Source, Track, Unit
+from turnloom.schemas.settings import Settings
+from turnloom.storage.sources import is_remote, stat, walk
+
+LAYOUT = "a .csv, .tsv or .jsonl file with rows under the columns conversation, speaker and audio"
+PATTERN = re.compile(r"\.(csv|tsv|jsonl|ndjson)$", re.IGNORECASE)
+
+_REQUIRED = ("conversation", "speaker", "audio")
+_TIMES = ("start", "end", "offset")
+_NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "-", "#n/a"}
+"""How programs write an empty cell. In an id or in text these are taken literally."""
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("dev", "development", "val", "valid", "validation"), "dev"
+)
+_FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x"), True) | dict.fromkeys(
+    ("false", "no", "n", "0", "0.0"), False
+)
+_ROLES = (
+    "agent|assistant|bot|callee|caller|client|customer|doctor|guest|host|interviewee|interviewer|left|moderator|"
+    "operator|participant|patient|right|speaker|student|system|teacher|therapist|unknown|user"
+)
+_NUMBERED = re.compile(rf"(?:(?:{_ROLES}|spkr?|channel|ch|side|person|s|p)[ _-]*)?(\d{{1,2}}|[a-z])")
+_WORD_ROW_SHARE = 0.8
+
+
+def list_items(root: str, settings: Settings) -> Iterator[Unit | Reject]:
+    source = _find_table(root)
+    if source is None:
+        return
+    conversations: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in read_table(source, _REQUIRED):
+        if name := row.cells.get("conversation"):
+            conversations[name].append(row)
+        else:
+            where = f"{relative(source, root)}, line {row.line}"
+            yield reject(where, "bad_row", f"{source}, line {row.line}: {row.fault or 'conversation is empty'}")
+    mark = decimal_mark(row.cells.get(time, "") for rows in conversations.values() for row in rows for time in _TIMES)
+    labels = local_labels([{row.cells.get("speaker", "") for row in rows} for rows in conversations.values()])
+    table = _Table(source, mark, labels)
+    for name, rows in sorted(conversations.items()):
+        try:
+            yield alone(table.item(name, rows))
+        except BadInput as error:
+            yield reject(name, error.reason, error.detail)
+
+
+def read(item: Item) -> Conversation:
+    tracks = []
+    for index, track in enumerate(item.details["tracks"]):
+        lines = tuple(
+            Line(text, start, end, ((start, end),) if is_word else None) for text, start, end, is_word in track["lines"]
+        )
+        files = {"audio": item.files[f"audio{index}"], "video": item.files.get(f"video{index}")}
+        tracks.append(Track(**(track | files | {"lines": lines or None})))
+    return Conversation(item.id, tuple(tracks), item.details["split"])
+
+
+def local_labels(casts: Sequence[set[str]]) -> set[str]:
+    """The speaker names that mean a different person in each conversation, given each one's names.
+
+    A role is such a label. So are A, 2 and speaker_1, unless they run higher than one conversation
+    needs: `speaker17` in a table of pairs shows that the numbers count people.
+    """
+    names = set().union(*casts)
+    labels = {name for name in names if re.fullmatch(_ROLES, name.lower())}
+    numbers = {}
+    for name in names - labels:
+        if found := _NUMBERED.fullmatch(name.lower()):
+            numbers[name] = int(found[1]) if found[1].isdigit() else ord(found[1]) - ord("a") + 1
+    if numbers and max(numbers.values()) <= max(2, *map(len, casts)):
+        labels |= set(numbers)
+    return labels
+
+
+def _find_table(root: str) -> Source | None:
+    tables = [source for source in walk(root) if source.path == root or PATTERN.search(source.path)]
+    if len(tables) > 1:
+        names = ", ".join(relative(source, root) for source in tables[:5])
+        raise UsageError(f"{root} holds {len(tables)} tables ({names}). Give the one to read as INPUT.")
+    return tables[0] if tables else None
+
+
+def _channel(cell: str) -> int:
+    if not (found := re.fullmatch(r"(\d+)(?:[.,]0*)?", cell)):
+        raise ValueError(f"{cell!r} is not a channel number, counted from 0")
+    return int(found[1])
+
+
+def _choice(choices: Mapping[str, Any], expected: str, cell: str) -> Any:
+    if cell.lower() not in choices:
+        raise ValueError(f"{cell!r} is not {expected}")
+    return choices[cell.lower()]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Table:
+    """Turns rows into items. An item holds no line numbers, so that an edit changes only its own conversation."""
+
+    source: Source
+    mark: str
+    labels: set[str]
+
+    def item(self, name: str, rows: Sequence[Row]) -> Item:
+        speakers: defaultdict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            if row.fault or not row.cells.get("speaker"):
+                raise self._bad(row, row.fault or "speaker is empty")
+            speakers[row.cells["speaker"]].append(row)
+        sizes = [len(text.split()) for row in rows if (text := row.cells.get("text"))]
+        per_word = sizes.count(1) >= _WORD_ROW_SHARE * len(sizes)
+        files, tracks = {}, []
+        for index, (speaker, own) in enumerate(sorted(speakers.items())):
+            for column in ("audio", "video"):
+                if path := self._constant(own, column, self._path):
+                    files[f"{column}{index}"] = self._file(own, column, path)
+            if f"audio{index}" not in files:
+                raise self._bad(own[0], "audio is empty")
+            person = f"{name}#{speaker}" if speaker in self.labels else speaker
+            tracks.append({"speaker": speaker, "person": person} | self._track(own, per_word))
+        split = self._constant(rows, "split", functools.partial(_choice, _SPLITS, "train, dev or test"))
+        return Item(name, files, {"tracks": tracks, "split": split})
+
+    def _track(self, rows: Sequence[Row], per_word: bool) -> dict[str, Any]:
+        offset = self._constant(rows, "offset", self._time) or 0
+        lines = []
+        for row in rows:
+            start, end = self._span(row, offset)
+            if words := row.cells.get("text", "").split():
+                lines.append([" ".join(words), start, end, per_word and len(words) == 1 and start is not None])
+        if all(line[1] is not None for line in lines):
+            lines.sort(key=lambda line: line[1] or 0)
+        return {
+            "channel": self._constant(rows, "channel", _channel),
+            "offset_ms": offset,
+            "lines": lines,
+            "role": self._constant(rows, "role", str),
+            "assistant": bool(self._constant(rows, "assistant", functools.partial(_choice, _FLAGS, "true or false"))),
+        }
+
+    def _span(self, row: Row, offset_ms: int) -> tuple[int, int] | tuple[None, None]:
+        start, end = self._value(row, "start", self._time), self._value(row, "end", self._time)
+        if start is None or end is None:
+            if start != end and "start" in row.cells and "end" in row.cells:
+                raise self._bad(row, "give both start and end, or neither")
+            return None, None
+        if not 0 <= start <= end:
+            raise self._bad(row, f"start {row.cells['start']} must lie between 0 and end {row.cells['end']}")
+        return max(start + offset_ms, 0), max(end + offset_ms, 0)
+
+    def _time(self, cell: str) -> int:
+        return parse_ms(cell, self.mark)
+
+    def _path(self, cell: str) -> str:
+        if is_remote(cell):
+            return cell
+        folder = posixpath.dirname(self.source.path)
+        scheme, separator, path = posixpath.join(folder, cell.replace("\\", "/")).rpartition("://")
+        return scheme + separator + posixpath.normpath(path)
+
+    def _file(self, rows: Sequence[Row], column: str, path: str) -> Source:
+        try:
+            return stat(path)
+        except BadInput as error:
+            row = next(row for row in rows if row.cells.get(column))
+            raise self._bad(row, f"{column} {error}", error.reason) from error
+
+    def _value(self, row: Row, column: str, parse: Callable[[str], Any]) -> Any:
+        cell = row.cells.get(column, "")
+        try:
+            return None if cell.lower() in _NO_VALUE else parse(cell)
+        except ValueError as error:
+            raise self._bad(row, f"{column}: {error}") from error
+
+    def _constant(self, rows: Iterable[Row], column: str, parse: Callable[[str], Any]) -> Any:
+        """The one value that the rows give. Rows may leave it empty."""
+        value, first = None, None
+        for row in rows:
+            if first and row.cells.get(column) == first.cells[column]:
+                continue
+            own = self._value(row, column, parse)
+            if first and own is not None and own != value:
+                owner = "conversation" if column == "split" else "speaker"
+                here, there = row.cells[column], first.cells[column]
+                raise self._bad(row, f"{column} is {here} but {there} on line {first.line}; a {owner} has only one")
+            if own is not None:
+                value, first = own, row
+        return value
+
+    def _bad(self, row: Row, cause: str, reason: str = "bad_row") -> BadInput:
+        return BadInput(reason, f"{self.source}, line {row.line}: {cause}")

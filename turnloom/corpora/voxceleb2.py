@@ -1,0 +1,91 @@
+"""VoxCeleb2: short face tracks of one speaker, in many languages and with no transcripts."""
+
+import gzip
+import marshal
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from turnloom.corpora.listing import is_media, reject, stray, suffix
+from turnloom.formats.tables import read_table
+from turnloom.schemas.errors import BadInput
+from turnloom.schemas.inputs import Conversation, Item, Reject, Source, Track, Unit
+from turnloom.schemas.settings import Settings
+from turnloom.storage.sources import absolute, read_bytes, stat, walk
+
+LAYOUT = "id<nnnnn>/<YouTube id>/<nnnnn>.mp4 or .m4a at any depth, as under dev/mp4 and test/aac"
+PATTERN = re.compile(r"/id\d{5}/[^/]+/\d{5}\.(?:mp4|m4a|wav|flac)$")
+
+_LISTED = re.compile(r"(id\d{5}/[^/\s]+)/(\d{5})")
+_PART = re.compile(r"/(?:vox2_)?(dev|test)(?:_mp4|_aac)?/(?:(?:mp4|aac|wav)/)?id\d{5}/[^/]+$")
+_META = ("voxceleb2_id", "set")
+_SPLITS = {"dev": "train", "test": "test"}
+"""VoxCeleb2 calls its training set `dev`."""
+
+
+def list_items(root: str, settings: Settings) -> Iterator[Unit | Reject]:
+    wanted = _read_list(settings.voxceleb2.list) if settings.voxceleb2.list else None
+    language = None if settings.voxceleb2.language == "any" else settings.voxceleb2.language
+    # A clip's twin comes a million files later in the walk, so folders wait packed, at a tenth of the memory.
+    videos: defaultdict[str, list[bytes]] = defaultdict(list)
+    parts: dict[str, str] = {}
+    for folder, sources in groupby(walk(root), lambda source: source.path.rpartition("/")[0]):
+        clips = []
+        for source in sources:
+            if PATTERN.search(source.path):
+                clips.append((source.path[len(folder) + 1 :], source.size, source.stamp))
+            elif source.path.endswith("vox2_meta.csv"):
+                parts |= {row.cells["voxceleb2_id"]: row.cells["set"] for row in read_table(source, _META)}
+            elif is_media(source):
+                yield stray(source, root)
+        if clips:
+            videos["/".join(folder.split("/")[-2:])].append(marshal.dumps((folder, clips)))
+    for video in sorted(videos):
+        found, part = _unpack(videos.pop(video))
+        split = _SPLITS.get(part or parts.get(video.partition("/")[0], ""))
+        details = {"split": split, "required_language" if wanted is None else "language": language}
+        kept = found.keys() if wanted is None else set(wanted.get(video, "").split())
+        for clip in sorted(kept - found.keys()):
+            yield reject(f"{video}/{clip}", "not_downloaded", "voxceleb2.list names it, but it has no file", "filter")
+        for clip in sorted(found.keys() - kept):
+            yield reject(f"{video}/{clip}", "not_on_list", f"{found[clip]}: not in voxceleb2.list", "filter")
+        if items := [Item(f"{video}/{clip}", {"clip": found[clip]}, details) for clip in sorted(found.keys() & kept)]:
+            yield Unit(video, tuple(items))
+
+
+def _unpack(packed: list[bytes]) -> tuple[dict[str, Source], str | None]:
+    """One video's best file for each clip, and the part of the corpus that its folders lie in."""
+    clips: dict[str, Source] = {}
+    part = None
+    for folder, files in map(marshal.loads, packed):
+        if found := _PART.search(folder):
+            part = found[1]
+        for name, size, stamp in files:
+            twin = clips.get(name[:5])
+            if twin is None or not twin.size or (size and name.endswith(".mp4")):
+                clips[name[:5]] = Source(f"{folder}/{name}", size, stamp)
+    return clips, part
+
+
+def _read_list(path: str) -> dict[str, str]:
+    """Each listed video's clip numbers, joined by spaces."""
+    try:
+        content = read_bytes(stat(absolute(path)))
+        text = (gzip.decompress(content) if path.endswith(".gz") else content).decode("utf-8-sig")
+    except (BadInput, gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise BadInput("bad_list", f"voxceleb2.list: cannot read {path} ({error})") from error
+    wanted: defaultdict[str, str] = defaultdict(str)
+    for found in _LISTED.finditer(text):
+        wanted[found[1]] += f" {found[2]}"
+    if not wanted:
+        raise BadInput("bad_list", f"voxceleb2.list: {path} has no line like dev/mp4/id00012/21Uxsk56VDQ/00001")
+    return wanted
+
+
+def read(item: Item) -> Conversation:
+    source = item.files["clip"]
+    person = item.id.partition("/")[0]
+    track = Track(person, person, source, video=source if suffix(source) == ".mp4" else None)
+    return Conversation(item.id, (track,), **item.details)
