@@ -6,7 +6,9 @@ FRAME_RATE = 25
 FRAME_MS = 40
 FRAME_SAMPLES = 640
 BLOCK_FRAMES = 25
-"""Cached audio and lips can be cut without re-encoding at multiples of this many frames."""
+"""Cached lips are cut without re-encoding at multiples of this many frames, so windows start there."""
+STEP_FRAMES = 5
+"""Cached audio is cut likewise at multiples of this many frames, so windows end there."""
 
 
 def frame_floor(ms: int) -> int:
@@ -15,6 +17,15 @@ def frame_floor(ms: int) -> int:
 
 def frame_ceil(ms: int) -> int:
     return -(-ms // FRAME_MS)
+
+
+def round_up(frames: int, multiple: int) -> int:
+    return frames + -frames % multiple
+
+
+def blocks_of(start_frame: int, n_frames: int, block_frames: int) -> slice:
+    """The blocks that hold a run of frames."""
+    return slice(start_frame // block_frames, -(-(start_frame + n_frames) // block_frames))
 
 
 def to_ms(seconds: float) -> int:

@@ -1,7 +1,9 @@
 """What a corpus reader produces. Records describe media and never hold it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from turnloom.schemas.errors import BadInput, Filtered
 
 Split = Literal["train", "dev", "test"]
 
@@ -58,6 +60,10 @@ class Reject:
     reason: str
     detail: str
     kind: Literal["error", "filter", "part"] = "error"
+
+    @classmethod
+    def of(cls, item: str, stage: str, error: BadInput) -> Self:
+        return cls(item, stage, error.reason, error.detail, "filter" if isinstance(error, Filtered) else "error")
 
 
 @dataclass(frozen=True, slots=True)

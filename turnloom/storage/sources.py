@@ -15,7 +15,9 @@ from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Source
 
 OUT_MARKER = ".turnloom"
-"""A file of this name marks a folder as an OUT, which is never read as input."""
+"""A file of this name marks a folder as an OUT."""
+OUT_NAMES = ("cache", "shards", "manifests", "dataset.json")
+"""What Turnloom writes in an OUT. None of it is ever read as input."""
 
 _CHUNK_BYTES = 1 << 22
 
@@ -49,7 +51,7 @@ def _walk_local(folder: str, ancestors: frozenset[str]) -> Iterator[Source]:
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=lambda entry: entry.name)
     if any(entry.name == OUT_MARKER for entry in entries):
-        return
+        entries = [entry for entry in entries if entry.name not in OUT_NAMES]
     for entry in entries:
         if _is_litter(entry.name):
             continue
@@ -136,7 +138,7 @@ def content_hash(source: Source) -> str:
 def local_path(source: Source) -> Iterator[Path]:
     """The source as a file on disk: itself, or a temporary copy."""
     if source.member is None and not is_remote(source.path):
-        yield Path(source.path)
+        yield Path(stat(source.path).path)
         return
     with tempfile.NamedTemporaryFile(suffix=PurePosixPath(source.member or source.path).suffix) as copy:
         copy.writelines(_chunks(source))

@@ -1,0 +1,64 @@
+"""Which sample goes in which shard, and which shards are already written."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from turnloom.schemas import codec
+from turnloom.schemas.hashing import stable_hash
+from turnloom.schemas.inputs import Split
+from turnloom.schemas.samples import Sample, ShardPlan, ShardRecord
+from turnloom.schemas.settings import ShardSettings
+from turnloom.storage.store import Store
+
+SHARD_RECORDS = "cache/shards"
+
+
+def _deal(samples: Sequence[Sample], count: int, seed: int) -> list[list[Sample]]:
+    """Largest first, each to the smallest shard so far; then every shard in seeded order."""
+    order = {sample.key: stable_hash(seed, sample.key, "shuffle") for sample in samples}
+    shards: list[list[Sample]] = [[] for _ in range(count)]
+    sizes = [(0, index) for index in range(count)]
+    for sample in sorted(samples, key=lambda sample: (-sample.bytes, order[sample.key])):
+        size, index = sizes[0]
+        shards[index].append(sample)
+        heapq.heapreplace(sizes, (size + sample.bytes, index))
+    return [sorted(shard, key=lambda sample: order[sample.key]) for shard in shards]
+
+
+def plan_shards(
+    samples: Iterable[Sample], splits: Mapping[str, Split], settings: ShardSettings, seed: int
+) -> list[ShardPlan]:
+    groups: dict[tuple[str, Split], list[Sample]] = defaultdict(list)
+    for sample in samples:
+        groups[sample.folder, splits[sample.conversation]].append(sample)
+    plans = []
+    for (folder, split), group in sorted(groups.items()):
+        by_size = max(round(sum(sample.bytes for sample in group) / (settings.size_mb * 1e6)), 1)
+        count = min(settings.count if settings.count and split == "train" else by_size, len(group))
+        for number, shard in enumerate(_deal(group, count, seed)):
+            plans.append(ShardPlan(f"shards/{folder}/{split}-{number:06d}.tar", split, tuple(shard)))
+    return plans
+
+
+def contents_hash(plan: ShardPlan) -> str:
+    return stable_hash(
+        [
+            (s.key, [ref.digest for ref in (*s.labels.values(), s.audio, s.lips) if ref], s.start_frame, s.n_frames)
+            for s in plan.samples
+        ]
+    )
+
+
+def record_path(shard: str) -> str:
+    return f"{SHARD_RECORDS}/{shard.removeprefix('shards/')}.json"
+
+
+def written(store: Store, plan: ShardPlan) -> ShardRecord | None:
+    """The shard's commit record, if the shard is as planned and has not been touched since."""
+    with suppress(FileNotFoundError, ValueError):
+        record = codec.decode(ShardRecord, store.read(record_path(plan.path)))
+        if record.stamp == store.stamp(plan.path) and record.contents == contents_hash(plan):
+            return record
+    return None

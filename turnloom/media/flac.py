@@ -1,0 +1,66 @@
+"""FLAC that is encoded once and then cut by copying.
+
+A FLAC frame decodes alone. The cache keeps each frame's body, and a sample is a run of
+bodies under new frame numbers and checksums (RFC 9639, section 9).
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import av
+from fastcrc import crc8, crc16
+
+from turnloom.media.waveform import Waveform
+from turnloom.schemas.clock import FRAME_MS, FRAME_SAMPLES, SAMPLE_RATE, STEP_FRAMES, round_up
+
+_BLOCK_SAMPLES = STEP_FRAMES * FRAME_SAMPLES
+_BLOCK_MS = STEP_FRAMES * FRAME_MS
+_CHUNK_MS = 100 * _BLOCK_MS
+_SILENCE = bytes(3)  # A constant subframe of value 0.
+
+
+def _header(number: int) -> bytes:
+    """Fixed block size, given in 16 bits; 16 kHz; mono; 16-bit. Frame numbers are coded like UTF-8."""
+    header = b"\xff\xf8\x75\x08" + chr(number).encode("utf-8", "surrogatepass") + (_BLOCK_SAMPLES - 1).to_bytes(2)
+    return header + crc8.smbus(header).to_bytes(1)
+
+
+@cache
+def _headers(count: int) -> list[bytes]:
+    return [_header(number) for number in range(count)]
+
+
+def _frames(waveform: Waveform) -> Iterator[av.Packet]:
+    encoder = av.CodecContext.create("flac", "w")
+    assert isinstance(encoder, av.AudioCodecContext)
+    encoder.sample_rate, encoder.layout, encoder.format = SAMPLE_RATE, "mono", "s16"
+    encoder.options = {"frame_size": str(_BLOCK_SAMPLES)}
+    encoder.thread_count = 1
+    end_ms = round_up(waveform.duration_ms, _BLOCK_MS)
+    for start in range(0, end_ms, _CHUNK_MS):
+        chunk = av.AudioFrame.from_ndarray(waveform.pcm(start, min(start + _CHUNK_MS, end_ms))[None], "s16", "mono")
+        chunk.sample_rate = SAMPLE_RATE
+        yield from encoder.encode(chunk)
+    yield from encoder.encode(None)
+
+
+def encode_blocks(waveform: Waveform) -> Iterator[bytes]:
+    """A block for each STEP_FRAMES frames. The last is filled with silence."""
+    for number, frame in enumerate(bytes(packet) for packet in _frames(waveform) if packet.size):
+        header = _header(number)
+        assert frame.startswith(header), "FFmpeg's FLAC frame header has changed"
+        yield frame[len(header) : -2]
+
+
+def flac_file(blocks: Sequence[bytes], n_frames: int) -> bytes:
+    """A file of `n_frames` frames, a multiple of STEP_FRAMES, with silence after the last block."""
+    count = n_frames // STEP_FRAMES
+    audio_format = SAMPLE_RATE << 44 | 15 << 36 | n_frames * FRAME_SAMPLES
+    # The frame sizes and the MD5 stay zero, which means unknown.
+    parts = [b"fLaC\x80\x00\x00\x22", struct.pack(">HH6xQ16x", _BLOCK_SAMPLES, _BLOCK_SAMPLES, audio_format)]
+    bodies = [*blocks[:count], *[_SILENCE] * (count - len(blocks))]
+    for header, body in zip(_headers(round_up(count, 1024)), bodies, strict=False):
+        frame = header + body
+        parts += frame, crc16.umts(frame).to_bytes(2)
+    return b"".join(parts)

@@ -1,0 +1,42 @@
+"""Arrow schemas of the manifests."""
+
+import pyarrow as pa
+
+_TEXT, _INT = pa.string(), pa.int64()
+
+
+def _schema(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema(columns.items())
+
+
+MANIFESTS = {
+    "words": _schema(
+        conversation=_TEXT,
+        speaker=_TEXT,
+        index=_INT,
+        word=_TEXT,
+        spoken=_TEXT,
+        start_ms=_INT,
+        end_ms=_INT,
+        source=_TEXT,
+        timing=_TEXT,
+        confidence=pa.float64(),
+        doubtful=pa.bool_(),
+    ),
+    "turns": _schema(
+        conversation=_TEXT, speaker=_TEXT, kind=_TEXT, start_ms=_INT, end_ms=_INT, text=_TEXT, partner=_TEXT
+    ),
+    "samples": _schema(
+        key=_TEXT,
+        recipe=_TEXT,
+        split=_TEXT,
+        shard=_TEXT,
+        conversation=_TEXT,
+        user=_TEXT,
+        start_frame=_INT,
+        n_frames=_INT,
+        video=pa.bool_(),
+    ),
+    "shards": _schema(path=_TEXT, recipe=_TEXT, split=_TEXT, samples=_INT, bytes=_INT, sha256=_TEXT),
+    "rejects": _schema(item=_TEXT, stage=_TEXT, reason=_TEXT, detail=_TEXT, kind=_TEXT),
+}

@@ -1,0 +1,85 @@
+"""Which files under OUT are Turnloom's, and which run may write them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from filelock import FileLock, Timeout
+
+from turnloom.schemas import codec
+from turnloom.schemas.errors import TurnloomError, UsageError
+from turnloom.storage.sources import OUT_MARKER, OUT_NAMES, is_remote
+from turnloom.storage.store import SCRATCH, Store
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """The dataset files that Turnloom wrote, or was about to write, kept in the marker file.
+
+    `fingerprint` names the finished build that they make up while their stamps are unchanged.
+    """
+
+    stamps: dict[str, str | None] = field(default_factory=dict)
+    fingerprint: str | None = None
+
+
+def _not_ours(store: Store, name: str) -> UsageError:
+    return UsageError(f"{store.root}/{name} was not written by Turnloom. Move it away, or choose another OUT.")
+
+
+def check_out(store: Store) -> None:
+    """Refuses an OUT in which Turnloom's names are taken."""
+    if os.path.isfile(store.root):
+        raise UsageError(f"{store.root} is a file. OUT must be a folder.")
+    if not store.exists(OUT_MARKER):
+        for name in OUT_NAMES:
+            if store.list(name):
+                raise _not_ours(store, name)
+
+
+@contextmanager
+def claim(store: Store) -> Iterator[None]:
+    """Holds OUT for one run. The operating system releases the lock of a killed run."""
+    check_out(store)
+    if not store.exists(OUT_MARKER):
+        store.write(OUT_MARKER, codec.encode(Ledger()))
+    with ExitStack() as stack:
+        if not is_remote(store.root):
+            try:
+                stack.enter_context(FileLock(f"{store.root}/cache/lock", timeout=0))
+            except Timeout as error:
+                raise TurnloomError(f"Another run is writing {store.root}. Wait for it, or stop it.") from error
+        try:
+            yield
+        finally:
+            store.remove(store.list(SCRATCH))
+
+
+def _read(store: Store) -> Ledger:
+    try:
+        return codec.decode(Ledger, store.read(OUT_MARKER))
+    except ValueError as error:
+        raise TurnloomError(f"{store.root}/{OUT_MARKER} is damaged. Choose another OUT.") from error
+
+
+def is_finished(store: Store, fingerprint: str) -> bool:
+    ledger = _read(store)
+    return ledger.fingerprint == fingerprint and all(store.stamp(n) == stamp for n, stamp in ledger.stamps.items())
+
+
+@contextmanager
+def publishing(store: Store, names: Iterable[str], fingerprint: str) -> Iterator[None]:
+    """Replaces the dataset with the files `names`, which the block writes.
+
+    The last name marks a complete build, so it is removed before anything else changes.
+    """
+    names = list(names)
+    ours = _read(store).stamps.keys()
+    for name in names:
+        if name not in ours and store.exists(name):
+            raise _not_ours(store, name)
+    store.write(OUT_MARKER, codec.encode(Ledger(dict.fromkeys([*ours, *names]))))
+    store.remove([names[-1], *(ours - set(names))])
+    yield
+    store.write(OUT_MARKER, codec.encode(Ledger({name: store.stamp(name) for name in names}, fingerprint)))
