@@ -1,8 +1,8 @@
-"""PairwiseTurnGPT's rules (Leishman, Bell and Wallbridge, 2024), quirks included."""
+"""PairwiseTurnGPT's rules, quirks included."""
 
 from collections.abc import Mapping, Sequence
 
-from turnloom.annotators.turns.stretches import PAUSE_MS, Stretch, floor_kind, in_order, split_at_pauses
+from turnloom.annotators.turns.stretches import PAUSE_MS, Stretch, floor_kind, order, split_at_pauses
 from turnloom.schemas.labels import Turn, TurnKind, Word
 
 # The published list also means to hold "uh" and "oh uh-huh", but missing commas disable both.
@@ -28,7 +28,7 @@ def label(words: Mapping[str, Sequence[Word]]) -> list[Turn]:
     labelled: list[tuple[Stretch, TurnKind, str | None]] = []
     floor: Stretch | None = None
     former: str | None = None
-    for unit in in_order(units):
+    for unit in sorted(units, key=order):
         holder = floor.speaker if floor else None
         if id(unit) in backchannels:  # Whoever has the floor: it can be the speaker's own.
             labelled.append((unit, "backchannel", former if holder == unit.speaker else holder))

@@ -1,6 +1,6 @@
 """Stretches of one speaker's words, which both sets of rules work on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turnloom.schemas.labels import Turn, TurnKind, Word
@@ -17,6 +17,10 @@ class Stretch:
     start_ms: int
     end_ms: int
     words: list[Word]
+
+    @classmethod
+    def of(cls, speaker: str, words: Sequence[Word]) -> "Stretch":
+        return cls(speaker, words[0].start_ms, max([word.end_ms for word in words]), list(words))
 
     def extend(self, later: "Stretch") -> None:
         self.end_ms = max(self.end_ms, later.end_ms)
@@ -41,9 +45,9 @@ def split_at_pauses(speaker: str, words: Sequence[Word], pause_ms: int) -> list[
     return stretches
 
 
-def in_order(stretches: Iterable[Stretch]) -> list[Stretch]:
+def order(stretch: Stretch) -> tuple[int, int, str]:
     """By start. Of two that start together the longer comes first, and so has the floor."""
-    return sorted(stretches, key=lambda stretch: (stretch.start_ms, -stretch.end_ms, stretch.speaker))
+    return stretch.start_ms, -stretch.end_ms, stretch.speaker
 
 
 def floor_kind(start_ms: int, previous: Stretch | None) -> TurnKind:
