@@ -1,0 +1,123 @@
+"""From landmarks to crops: smoothing, and which gaps are bridged."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, groupby
+
+import numpy as np
+
+from turnloom.annotators.lips.cover import CoverWatch
+from turnloom.annotators.lips.follow import Follower
+from turnloom.annotators.lips.geometry import MOUTH, STABLE, Points, View, fit_scale, mouth_view
+from turnloom.media.video import Grey, Picture, read_pictures
+from turnloom.schemas.clock import frame_floor
+from turnloom.schemas.errors import BadInput
+from turnloom.schemas.inputs import Track
+from turnloom.schemas.settings import LipSettings
+
+SMOOTHING_FRAMES = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Mouth:
+    view: View
+    crop: Grey
+
+
+@dataclass(frozen=True, slots=True)
+class _Frame:
+    """`points` are there if the mouth was seen. `mouth` is there then, and in a bridged gap."""
+
+    picture: Picture | None
+    points: Points | None = None
+    mouth: Mouth | None = None
+
+
+def _crop(picture: Picture, points: Points, window: Iterable[Points]) -> Mouth:
+    """The window of stable points sets the turn and scale. The centre is this frame's alone, as in AV-HuBERT."""
+    view = mouth_view(np.mean(list(window), axis=0), complex(points[MOUTH].mean()))
+    return Mouth(view, view.of(picture))
+
+
+def _in_picture(view: View, picture: Picture) -> bool:
+    width, height = picture.size
+    margin = 8 * abs(view.scale)
+    return margin <= view.centre.real <= width - margin and margin <= view.centre.imag <= height - margin
+
+
+def _causal(pictures: Iterable[Picture | None], sideways: bool, max_gap: int) -> Iterator[_Frame]:
+    """How long a gap will be is not known when it starts, so it is bridged only while the mouth stays in place."""
+    follower, watch = Follower(sideways), CoverWatch()
+    window: deque[Points] = deque(maxlen=SMOOTHING_FRAMES)
+    last_view, last_seen = None, 0
+    for frame, picture in enumerate(pictures):
+        points = follower.landmarks(picture, frame) if picture else None
+        if picture and points is not None:
+            if window and _jumped(window[-1], points[STABLE]):
+                window.clear()
+            window.append(points[STABLE])
+            mouth = _crop(picture, points, window)
+            if _in_picture(mouth.view, picture) and watch.shows_mouth(mouth.crop):
+                last_view, last_seen = mouth.view, frame
+                yield _Frame(picture, points, mouth)
+                continue
+        elif picture and last_view and frame - last_seen <= max_gap:
+            held = Mouth(last_view, last_view.of(picture))
+            if watch.shows_same_mouth(held.crop):
+                yield _Frame(picture, None, held)
+                continue
+        yield _Frame(picture)
+
+
+def _jumped(before: Points, after: Points) -> bool:
+    """Whether the face's size or turn changed by more than a head can between frames, as at a cut."""
+    return abs(fit_scale(before, after) - 1) > 0.15
+
+
+def _interpolated(frames: Iterable[_Frame], max_gap: int) -> Iterator[_Frame]:
+    """Landmarks filled in across each gap of at most `max_gap` frames between two sightings."""
+    before = None
+    gap: list[_Frame] = []
+    for frame in frames:
+        if frame.points is None:
+            gap.append(frame)
+            if before is None or len(gap) > max_gap:
+                yield from gap
+                before, gap = None, []
+            continue
+        for index, missed in enumerate(gap, 1):
+            between = before + (frame.points - before) * index / (len(gap) + 1)
+            yield _Frame(missed.picture, between)
+        yield frame
+        before, gap = frame.points, []
+    yield from gap
+
+
+def _stock(frames: Iterable[_Frame], max_gap: int) -> Iterator[Mouth | None]:
+    for seen, run in groupby(_interpolated(frames, max_gap), lambda frame: frame.points is not None):
+        yield from _looking_ahead(run) if seen else (None for _ in run)
+
+
+def _looking_ahead(run: Iterable[_Frame]) -> Iterator[Mouth | None]:
+    """AV-HuBERT's smoothing: over this frame and the next 11, and over the last 12 at the end."""
+    waiting: deque[tuple[Picture | None, Points]] = deque()
+    window: deque[Points] = deque(maxlen=SMOOTHING_FRAMES)
+    for frame in chain(run, [None]):
+        if frame and frame.points is not None:
+            waiting.append((frame.picture, frame.points))
+            window.append(frame.points[STABLE])
+        while len(waiting) >= (SMOOTHING_FRAMES if frame else 1):
+            picture, points = waiting.popleft()
+            yield _crop(picture, points, window) if picture else None
+
+
+def find_mouths(track: Track, n_frames: int, settings: LipSettings) -> Iterator[Mouth | None]:
+    """For each of `n_frames` frames, the crop and where it was taken, or None if the mouth is not seen."""
+    if track.video is None:
+        raise BadInput("no_video", f"{track.audio}: speaker {track.speaker} has no video")
+    max_gap = frame_floor(settings.max_gap_ms)
+    with closing(read_pictures(track.video, n_frames, track.offset_ms, settings.max_gap_ms)) as pictures:
+        frames = _causal(pictures, track.sideways, max_gap)
+        yield from _stock(frames, max_gap) if settings.smoothing == "stock" else (frame.mouth for frame in frames)

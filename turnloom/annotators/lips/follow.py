@@ -1,0 +1,83 @@
+"""Following one person's landmarks through a video, with no look at later frames."""
+
+from dataclasses import replace
+
+from turnloom.annotators.lips.allowance import Allowance
+from turnloom.annotators.lips.face import Face, chip_view
+from turnloom.annotators.lips.geometry import Points
+from turnloom.annotators.lips.identity import Identity
+from turnloom.annotators.lips.search import DOUBTFUL_SCORE, Search
+from turnloom.media.video import Picture
+
+_MEASURE_EVERY = 4
+_VERIFY_EVERY = 48
+_MEASUREMENT_WEIGHT = 0.7
+"""The landmark model is noisy and optical flow drifts. A blend of the two has less of both, and no lag."""
+_CERTAIN_SCORE = 0.3
+
+# Correlations of the chip with an earlier one, below which the face is measured, verified or given up.
+_MOVED = 0.92
+_CHANGED = 0.85
+_CUT = 0.75
+
+
+class _Trail:
+    """A face that has stayed in sight. Costlier checks run only as its look changes, or now and then."""
+
+    def __init__(self, face: Face, frame: int, identity: Identity, cnn: Allowance) -> None:
+        self.face = self._measured = self._verified = face
+        self._measured_at = self._verified_at = frame
+        self._identity = identity
+        self._cnn = cnn
+
+    def advance(self, picture: Picture, frame: int) -> bool:
+        """Move to this picture, unless the face is lost."""
+        face = self.face.flowed(picture)
+        if frame - self._measured_at >= _MEASURE_EVERY or face.look @ self._measured.look < _MOVED:
+            measured = Face.measured(picture, chip_view(face.points))
+            if measured.look @ self._measured.look < _CUT or not self._verify(measured, frame):
+                return False
+            self._measured, self._measured_at = measured, frame
+            face = replace(measured, points=face.points + _MEASUREMENT_WEIGHT * (measured.points - face.points))
+        self.face = face
+        return True
+
+    def _verify(self, face: Face, frame: int) -> bool:
+        if frame - self._verified_at < _VERIFY_EVERY and face.look @ self._verified.look >= _CHANGED:
+            return True
+        self._verified, self._verified_at = face, frame
+        is_face = face.score > DOUBTFUL_SCORE or (self._cnn.spend(frame, burst=6) and face.convinces_cnn())
+        return is_face and self._identity.continues_as(face, frame)
+
+
+class Follower:
+    """Takes the most prominent face in the first picture that has any, and from then on only that person."""
+
+    def __init__(self, sideways: bool) -> None:
+        self._search = Search(sideways)
+        self._cnn = Allowance(every=40)
+        self._identity: Identity | None = None
+        self._trail: _Trail | None = None
+
+    def landmarks(self, picture: Picture, frame: int) -> Points | None:
+        """The 68 points in the picture, if the person is in it. Call with rising frame numbers."""
+        if self._trail:
+            if self._trail.advance(picture, frame):
+                return self._trail.face.points
+            self._search.lost_at(self._trail.face.view)
+            self._trail = None
+        for face, by_cnn in self._search.faces(picture, frame):
+            if identity := self._identify(face, by_cnn, frame):
+                self._identity = identity
+                self._trail = _Trail(face, frame, identity, self._cnn)
+                return face.points
+        return None
+
+    def _identify(self, face: Face, by_cnn: bool, frame: int) -> Identity | None:
+        if not by_cnn and face.score <= DOUBTFUL_SCORE:
+            return None
+        if self._identity:
+            return self._identity if self._identity.returns_as(face, frame) else None
+        # A mistake here would be followed to the end, so a doubtful first face needs both detectors.
+        certain = by_cnn or face.score >= _CERTAIN_SCORE or (self._cnn.spend(frame, burst=3) and face.convinces_cnn())
+        return Identity(face) if certain else None
