@@ -1,1 +1,4 @@
 """Shards, Parquet manifests and dataset.json."""
+
+DATASET = "dataset.json"
+FORMAT_VERSION = 1

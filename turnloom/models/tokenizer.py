@@ -46,6 +46,9 @@ class WordTokenizer:
         self.special = {name: first + index for index, name in enumerate(SPECIAL_TOKENS)}
         self.encode = lru_cache(maxsize=200_000)(self._encode)
 
+    def spelling(self, id_: int) -> str:
+        return next((name for name, own in self.special.items() if own == id_), None) or self._tokenizer.decode([id_])
+
     def _ids(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False).ids
 
@@ -64,3 +67,8 @@ class WordTokenizer:
 def load_tokenizer(name_or_folder: str, version: str) -> WordTokenizer:
     """Held per process, for as long as `version` stays the same."""
     return WordTokenizer(_file(name_or_folder))
+
+
+def check_tokenizer(name_or_folder: str) -> None:
+    """Raises UsageError now, rather than after hours of annotation."""
+    load_tokenizer(name_or_folder, tokenizer_version(name_or_folder))

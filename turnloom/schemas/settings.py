@@ -113,6 +113,9 @@ class Settings(Group):
         return self
 
 
+ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact")
+"""The groups that `annotate` reads. `pack` reads the others."""
+
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "words": {"timing": "whisper"},

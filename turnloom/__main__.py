@@ -1,0 +1,3 @@
+from turnloom.cli import main
+
+main()

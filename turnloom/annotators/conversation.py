@@ -1,0 +1,142 @@
+"""One work unit from its files to its annotations."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from turnloom.annotators.lips import LIPS_VERSION, crop_lips
+from turnloom.annotators.words import Recording, annotate_words, words_version
+from turnloom.corpora import read_item
+from turnloom.media.audio import decode_audio
+from turnloom.media.flac import encode_blocks
+from turnloom.media.lips import encode_lips
+from turnloom.media.waveform import Waveform
+from turnloom.schemas import codec
+from turnloom.schemas.annotations import AnnotatedTrack, Annotation, Entry, Lips, Ref
+from turnloom.schemas.clock import FRAME_MS, frame_ceil
+from turnloom.schemas.errors import BadInput, Filtered
+from turnloom.schemas.inputs import Conversation, Reject, Source, Track, Unit
+from turnloom.schemas.labels import Span, Transcript
+from turnloom.schemas.settings import LipSettings, Settings
+from turnloom.schemas.spans import merge, total_ms
+from turnloom.storage.cache import UnitCache
+from turnloom.storage.sources import content_hash
+
+
+def _decode(conversation: Conversation) -> Recording:
+    """Reads each file once, however many tracks it holds."""
+    picks: dict[Source, dict[tuple[int | None, int], None]] = defaultdict(dict)
+    for track in conversation.tracks:
+        picks[track.audio][track.channel, track.offset_ms] = None
+    decoded: dict[tuple[Source, int | None, int], Waveform] = {}
+    for source, wanted in picks.items():
+        for pick, waveform in zip(wanted, decode_audio(source, list(wanted)), strict=True):
+            decoded[source, *pick] = waveform
+    lengths = [waveform.duration_ms for waveform in decoded.values()]
+    if conversation.max_length_gap_ms is not None and max(lengths) - min(lengths) > conversation.max_length_gap_ms:
+        files = ", ".join(f"{key[0]} lasts {length / 1000:.1f} s" for key, length in zip(decoded, lengths, strict=True))
+        raise BadInput("length_mismatch", f"the partners' recordings differ in length: {files}")
+    return Recording(conversation, {t.speaker: decoded[t.audio, t.channel, t.offset_ms] for t in conversation.tracks})
+
+
+def _words_key(recording: Recording) -> Any:
+    """What words depend on. File names, people and splits are left out, so that changing them runs no model."""
+    conversation = recording.conversation
+    tracks = [(t.speaker, recording.waveforms[t.speaker].digest, t.lines, t.machine_text) for t in conversation.tracks]
+    return tracks, conversation.language, conversation.required_language
+
+
+def _transcribe(recordings: Sequence[Recording], settings: Settings, cache: UnitCache) -> list[Transcript | Reject]:
+    def compute() -> list[tuple[bool, str]]:
+        outcomes = zip(recordings, annotate_words(recordings, settings, cache), strict=True)
+        records = (o if isinstance(o, Transcript) else Reject.of(r.conversation.id, "words", o) for r, o in outcomes)
+        return [(isinstance(record, Transcript), codec.encode(record).decode()) for record in records]
+
+    key = "words", words_version(settings), [(r.conversation.id, _words_key(r)) for r in recordings]
+    return [
+        codec.decode(Transcript, data) if whole else codec.decode(Reject, data) for whole, data in cache(key, compute)
+    ]
+
+
+def _audio(waveform: Waveform, cache: UnitCache) -> Ref:
+    return Ref(*cache(("audio", waveform.digest), lambda: cache.blob.add_blocks(encode_blocks(waveform))))
+
+
+def _lips(track: Track, n_frames: int, settings: LipSettings, cache: UnitCache) -> Lips:
+    assert track.video is not None
+    seen: list[Span] = []
+
+    def crops() -> Iterator[Any]:
+        for frame, (crop, valid) in enumerate(crop_lips(track, n_frames, settings)):
+            if valid:
+                seen.append(Span(frame * FRAME_MS, (frame + 1) * FRAME_MS))
+            yield crop
+
+    def compute() -> tuple[Ref, list[Span]]:
+        with tempfile.TemporaryFile() as file:
+            sizes = encode_lips(crops(), file)
+            file.seek(0)
+            return cache.blob.add_blocks(map(file.read, sizes)), merge(seen)
+
+    video = content_hash(track.video), track.offset_ms, track.sideways, n_frames
+    blocks, valid = cache(("lips", LIPS_VERSION, video, settings.smoothing, settings.max_gap_ms), compute)
+    return Lips(Ref(*blocks), tuple(Span(*span) for span in valid))
+
+
+def _with_lips(done: AnnotatedTrack, track: Track, settings: LipSettings, cache: UnitCache) -> AnnotatedTrack:
+    lips = _lips(track, frame_ceil(done.recorded.end_ms), settings, cache)
+    coverage = total_ms(lips.valid) / total_ms([done.recorded])
+    if not lips.valid or coverage < settings.min_coverage:
+        detail = f"{track.video}: a face shows in {coverage:.0%} of the frames, under lips.min_coverage"
+        raise BadInput("no_face", detail)
+    return replace(done, lips=lips)
+
+
+def _finish(
+    recording: Recording, transcript: Transcript, settings: Settings, cache: UnitCache
+) -> Iterator[Entry | Reject]:
+    conversation = recording.conversation
+    if not any(track.words for track in transcript.tracks.values()):
+        files = ", ".join(dict.fromkeys(str(track.audio) for track in conversation.tracks))
+        yield Reject.of(conversation.id, "words", Filtered("no_speech", f"{files}: no words were found"))
+        return
+    tracks = []
+    for track in conversation.tracks:
+        waveform, words = recording.waveforms[track.speaker], transcript.tracks[track.speaker]
+        recorded = Span(max(track.offset_ms, 0), waveform.duration_ms)
+        done = AnnotatedTrack(track.speaker, words.words, words.doubtful, recorded, _audio(waveform, cache))
+        if track.video and words.words and settings.lips.enabled:
+            try:
+                done = _with_lips(done, track, settings.lips, cache)
+            except BadInput as error:
+                yield Reject(conversation.id, "lips", error.reason, f"{error}; built without this video", "part")
+        tracks.append(done)
+    n_frames = frame_ceil(max(track.recorded.end_ms for track in tracks))
+    yield Entry(
+        id=conversation.id,
+        annotation=cache.blob.add(
+            codec.encode(Annotation(conversation.id, transcript.language, n_frames, tuple(tracks)))
+        ),
+        persons=tuple(dict.fromkeys(track.person for track in conversation.tracks)),
+        split=conversation.split,
+        n_frames=n_frames,
+        recorded_ms=total_ms(track.recorded for track in tracks),
+        whisper_ms=transcript.whisper_ms,
+    )
+
+
+def annotate_unit(corpus: str, unit: Unit, settings: Settings, cache: UnitCache) -> Iterator[Entry | Reject]:
+    """At least one outcome for every item of the unit."""
+    recordings = []
+    for item in unit.items:
+        try:
+            recordings.append(_decode(read_item(corpus, item)))
+        except BadInput as error:
+            yield Reject.of(item.id, "read", error)
+    for recording, outcome in zip(recordings, _transcribe(recordings, settings, cache), strict=True):
+        if isinstance(outcome, Reject):
+            yield outcome
+        else:
+            yield from _finish(recording, outcome, settings, cache)

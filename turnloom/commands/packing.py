@@ -1,0 +1,117 @@
+"""The driver's side of `pack`: plan splits, label, plan shards, write them, and publish."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from turnloom import __version__
+from turnloom.commands.summary import Summary, hours, input_totals
+from turnloom.manifests import DATASET, FORMAT_VERSION
+from turnloom.manifests.layout import plan_shards, written
+from turnloom.models.tokenizer import tokenizer_version
+from turnloom.pipelines.runner import Runner
+from turnloom.pipelines.tasks import Label, WriteShard, batches
+from turnloom.recipes.splits import assign_splits
+from turnloom.schemas import codec
+from turnloom.schemas.annotations import Catalogue, Entry
+from turnloom.schemas.clock import FRAME_MS, SAMPLE_RATE
+from turnloom.schemas.errors import TurnloomError
+from turnloom.schemas.hashing import stable_hash
+from turnloom.schemas.samples import Labelled, ShardPlan, ShardRecord
+from turnloom.schemas.settings import Settings
+from turnloom.storage.ownership import is_finished, publishing
+from turnloom.storage.store import SCRATCH, Store
+
+_BATCH_BYTES = 8 << 20
+_BATCHES_PER_WORKER = 4
+_LIBRARIES = ("apache-beam", "av", "ctranslate2", "dlib-bin", "onnxruntime", "openvino", "pocketsphinx", "tokenizers")
+
+
+def _label(
+    store: Store, runner: Runner, entries: Sequence[Entry], recipes: tuple[str, ...], settings: Settings
+) -> list[Labelled]:
+    total = sum(entry.annotation.size for entry in entries)
+    limit = min(_BATCH_BYTES, total / (_BATCHES_PER_WORKER * runner.workers))
+    tokenizer = tokenizer_version(settings.tokens.tokenizer)
+    groups = list(batches(entries, lambda entry: entry.annotation.size, limit)) or [()]
+    tasks = [Label(g, recipes, settings, tokenizer, f"{SCRATCH}/labels-{n}.json") for n, g in enumerate(groups)]
+    runner.warm(len(tasks), "turnloom.recipes.labelling", "turnloom.manifests.shards")
+    runner.run_all("Label", tasks)
+    return [codec.decode(Labelled, store.read(task.result)) for task in tasks]
+
+
+def _write_shards(store: Store, runner: Runner, plans: Sequence[ShardPlan]) -> list[tuple[ShardPlan, ShardRecord]]:
+    runner.run_all("Shards", [WriteShard(plan) for plan in plans if not written(store, plan)])
+    shards = []
+    for plan in plans:
+        if not (record := written(store, plan)):
+            raise TurnloomError(f"{store.root}/{plan.path} was changed during the run. Run the command again.")
+        shards.append((plan, record))
+    return shards
+
+
+def _output_totals(labelled: Sequence[Labelled], shards: Sequence[tuple[ShardPlan, ShardRecord]]) -> dict[str, Any]:
+    counts: Counter[str] = sum((Counter(batch.counts) for batch in labelled), Counter())
+    splits: dict[str, Any] = {}
+    for split in sorted({plan.split for plan, _ in shards}):
+        frames = [sample.n_frames for plan, _ in shards if plan.split == split for sample in plan.samples]
+        splits[split] = {"samples": len(frames), "hours": hours(sum(frames))}
+    return {
+        "words": counts["words"],
+        "doubtful_words": counts["doubtful_words"],
+        "events": {token: counts[token] for token in ("<SOT>", "<SOB>")},
+        "samples": sum(split["samples"] for split in splits.values()),
+        "windows_dropped": counts["windows_dropped"],
+        "splits": splits,
+        "shards": len(shards),
+        "bytes": sum(record.bytes for _, record in shards),
+    }
+
+
+def _description(catalogue: Catalogue, recipes: tuple[str, ...], special_tokens: dict[str, int]) -> dict[str, Any]:
+    settings = catalogue.settings
+    loss = settings.loss
+    return {
+        "format_version": FORMAT_VERSION,
+        "turnloom": __version__,
+        "corpus": catalogue.corpus,
+        "recipes": recipes,
+        "sample_rate": SAMPLE_RATE,
+        "frame_ms": FRAME_MS,
+        "tokenizer": settings.tokens.tokenizer,
+        "special_tokens": special_tokens,
+        "loss_weights": {"text": loss.text, "<EMP>": loss.emp, "<SOT>": loss.sot, "<SOB>": loss.sob, "<NULL>": 0.0},
+        "settings": settings.model_dump(),
+        "models": catalogue.models | {"tokenizer_sha256": tokenizer_version(settings.tokens.tokenizer)},
+        "libraries": {name: version(name) for name in _LIBRARIES},
+    }
+
+
+def _rebuild(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runner: Runner, fingerprint: str) -> None:
+    settings = catalogue.settings
+    splits = assign_splits(catalogue.entries, settings.split, settings.seed)
+    labelled = _label(store, runner, [entry for entry in catalogue.entries if entry.id in splits.of], recipes, settings)
+    plans = plan_shards((s for batch in labelled for s in batch.samples), splits.of, settings.shards, settings.seed)
+    rejects = [*catalogue.rejects, *splits.rejects, *(reject for batch in labelled for reject in batch.rejects)]
+
+    from turnloom.manifests import dataset  # Arrow is slow to import, and a finished build does without it.
+
+    with publishing(store, [*(plan.path for plan in plans), *dataset.FILES], fingerprint):
+        shards = _write_shards(store, runner, plans)
+        dataset.write_manifests(store, labelled, shards, rejects)
+        outcome = {
+            "totals": input_totals(catalogue, rejects) | _output_totals(labelled, shards),
+            "notes": [*catalogue.notes, *splits.notes],
+        }
+        dataset.write_description(store, _description(catalogue, recipes, labelled[0].special_tokens) | outcome)
+
+
+def pack_catalogue(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runner: Runner) -> Summary:
+    tokenizer = tokenizer_version(catalogue.settings.tokens.tokenizer)
+    fingerprint = stable_hash(__version__, FORMAT_VERSION, catalogue, recipes, tokenizer)
+    if not is_finished(store, fingerprint):
+        _rebuild(store, catalogue, recipes, runner, fingerprint)
+    description = json.loads(store.read(DATASET))
+    return Summary(store.root, description["totals"], description["notes"])
