@@ -1,0 +1,149 @@
+"""Where a channel holds its own speaker's speech: Silero's opinion, checked against energy."""
+
+import hashlib
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from turnloom.annotators.words.hops import HOP, HOP_MS, Flags, Values, blocks, decibels, hops, runs, smooth, widen
+from turnloom.annotators.words.leaks import Leak, without_leaks
+from turnloom.media.waveform import Samples, Waveform
+from turnloom.models import vad
+from turnloom.schemas.clock import SAMPLE_RATE
+from turnloom.schemas.labels import Span
+from turnloom.schemas.spans import merge
+
+_SILENT_DB = -86.0  # Under two steps of 16-bit audio.
+_TARGET_DB = -20.0
+_AUDIBLE_RANGE_DB = 45.0
+_STRONG_RANGE_DB = 25.0
+_CONTEXT_MS = 192
+_CLOSURE_MS = 130
+_PITCH_LAGS = slice(SAMPLE_RATE // 400, SAMPLE_RATE // 65)
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """One channel's sound, hop by hop. `bleed` marks the hops that hold only other speakers, who come by `leaks`."""
+
+    waveform: Waveform
+    power: Values
+    probability: Values
+    bleed: Flags
+    floor_db: float = -120.0
+    loud_db: float = _SILENT_DB
+    leaks: tuple[Leak, ...] = ()
+
+    @property
+    def duration_ms(self) -> int:
+        return self.waveform.duration_ms
+
+    @property
+    def gain(self) -> np.float32:
+        """What brings the loud parts to an ordinary level."""
+        return np.float32(10 ** ((_TARGET_DB - self.loud_db) / 20))
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all the audio that `clip` depends on."""
+        digests = [self.waveform.digest, *(leak.source.digest for leak in self.leaks)]
+        return hashlib.sha256("".join(digests).encode() + self.bleed.tobytes()).hexdigest()[:32]
+
+    @cached_property
+    def audible(self) -> Flags:
+        """Own sound of any kind."""
+        least = max(self.floor_db + 2, self.loud_db - _AUDIBLE_RANGE_DB, _SILENT_DB)
+        return (decibels(smooth(self.power, 3)) > least) & ~self.bleed
+
+    @cached_property
+    def strong(self) -> Flags:
+        """Own sound that is loud enough for a vowel."""
+        return self.audible & (decibels(self.power) > max(self.floor_db + 5, self.loud_db - _STRONG_RANGE_DB))
+
+    @cached_property
+    def speaking(self) -> Flags:
+        """Own speech: the audible hops of each stretch in which Silero is sure at some point."""
+        flags = np.zeros(len(self.power), bool)
+        for start, end in runs(self.probability > 0.25):
+            if self.probability[hops(start, end)].max() > 0.5:
+                flags[hops(start - 3 * HOP_MS, end)] = True  # Silero answers late.
+        return flags & self.audible
+
+    @cached_property
+    def speech(self) -> list[Span]:
+        """`speaking` as spans, across stop closures and without clicks."""
+        spans = merge(runs(self.speaking), _CLOSURE_MS)
+        return [Span(start, min(end, self.duration_ms)) for start, end in spans if end - start >= 80]
+
+    @cached_property
+    def murmurs(self) -> list[Span]:
+        """Short voiced sounds that Silero only suspects, which is how it hears many a lone "mhm"."""
+        return [
+            Span(start, min(end, self.duration_ms))
+            for start, end in merge(runs(self.strong), _CLOSURE_MS)
+            if 120 <= end - start <= 900
+            and not self.speech_in(start, end)
+            and self.probability[hops(start, end + 64)].max() > 0.08
+            and self.is_voiced(start, end)
+        ]
+
+    def speech_in(self, start_ms: int, end_ms: int) -> list[Span]:
+        first = bisect_right(self.speech, start_ms, key=lambda span: span.end_ms)
+        last = bisect_left(self.speech, end_ms, key=lambda span: span.start_ms)
+        return merge((max(start, start_ms), min(end, end_ms)) for start, end in self.speech[first:last])
+
+    def weight_ms(self, start_ms: int, end_ms: int) -> int:
+        """How much of a span is surely speech: its strong hops, each counted by Silero's probability."""
+        window = hops(start_ms, end_ms)
+        return round(float(self.probability[window][self.strong[window]].sum()) * HOP_MS)
+
+    def is_voiced(self, start_ms: int, end_ms: int) -> bool:
+        """Whether a short span has a pitch for the length of a short vowel. Breaths and clicks have none."""
+        frames = np.lib.stride_tricks.sliding_window_view(self.clip(start_ms - HOP_MS, end_ms + 2 * HOP_MS), 3 * HOP)
+        frames = frames[::HOP] - frames[::HOP].mean(1, keepdims=True)
+        correlation = np.fft.irfft(np.abs(np.fft.rfft(frames, 4 * HOP)) ** 2)
+        # Low rumble is like itself at every small lag, but a pitch rises again after a fall.
+        risen = correlation - np.maximum(np.minimum.accumulate(correlation, axis=1), 0)
+        return int((risen[:, _PITCH_LAGS].max(1) > 0.45 * correlation[:, 0]).sum()) * HOP_MS >= 80
+
+    def clip(self, start_ms: int, end_ms: int) -> Samples:
+        """The audio as models should hear it: at an ordinary level, with other speakers turned down."""
+        if self.leaks:
+            samples = without_leaks(self.waveform, self.leaks, Span(start_ms, end_ms), self._muted)
+        else:
+            samples = self.waveform.read(start_ms, end_ms)
+        return samples * min(self.gain, np.float32(0.99) / max(np.abs(samples).max(initial=0), np.float32(1e-6)))
+
+    @cached_property
+    def _muted(self) -> Flags:
+        return self.bleed & ~widen(self.speaking, 96)
+
+
+def measure_power(waveform: Waveform) -> Activity:
+    """Energy alone, with no speech marked. Taking each hop's variance leaves out a DC offset."""
+    whole = Span(0, -(-waveform.duration_ms // vad.STEP_MS) * vad.STEP_MS)
+    powers = (waveform.read(*block).reshape(-1, HOP).var(1) for block in blocks([whole]))
+    power = np.concatenate([np.zeros(0, np.float32), *powers])
+    return Activity(waveform, power, np.zeros_like(power), np.zeros(len(power), bool))
+
+
+def measure_activity(waveform: Waveform) -> Activity:
+    """Silero runs only around sound that rises above the channel's noise."""
+    sound = measure_power(waveform)
+    if not sound.audible.any():
+        return sound
+    level = decibels(smooth(sound.power, 3))
+    floor = float(np.percentile(level, 8))
+    top = float(np.sort(level)[-10:][0])
+    sound = replace(sound, floor_db=floor, loud_db=_loud_db(level[level >= min(max(floor + 10, top - 35), top)]))
+    for start, end in merge(runs(widen(sound.audible, _CONTEXT_MS)), _CONTEXT_MS):
+        span = Span(start // vad.STEP_MS * vad.STEP_MS, -(-end // vad.STEP_MS) * vad.STEP_MS)
+        found = vad.speech_probabilities(waveform.read(*block) * sound.gain for block in blocks([span]))
+        sound.probability[hops(*span)] = found.repeat(vad.STEP_MS // HOP_MS)
+    return replace(sound, loud_db=_loud_db(level[sound.speaking])) if sound.speech else sound
+
+
+def _loud_db(levels: Values) -> float:
+    return float(np.percentile(levels, 90))

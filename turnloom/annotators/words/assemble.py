@@ -1,0 +1,59 @@
+"""Timed utterances to a speaker's words, in order and inside the recording, and the stretches to doubt."""
+
+from collections.abc import Iterator
+from heapq import merge as merge_sorted
+from itertools import pairwise
+from operator import attrgetter
+
+from turnloom.annotators.words.drafts import Channel, Utterance
+from turnloom.schemas.labels import Span, TrackWords, Word
+from turnloom.schemas.spans import merge
+
+DOUBTFUL = 0.15
+"""An aligned word of lower confidence is doubted."""
+_SHARP = ("sphinx", "mfa")
+
+
+def doubt_weak_words(channel: Channel) -> None:
+    """Where much of an utterance fits badly, the rest fits by luck."""
+    for utterance in channel.utterances:
+        weak = [index for index, word in enumerate(utterance.words) if word.confidence < DOUBTFUL]
+        whole = len(weak) >= 3 and len(weak) > 0.4 * len(utterance.words)
+        utterance.doubted = list(range(len(utterance.words))) if whole else weak
+
+
+def track_words(channel: Channel, speaker: str) -> TrackWords:
+    utterances = [utterance for utterance in channel.utterances if utterance.speaker == speaker]
+    doubtful = [*channel.doubtful, *(span for utterance in utterances for span in _doubts(utterance))]
+    duration_ms = channel.activity.duration_ms
+    chain = [word for utterance in utterances if not utterance.inset for word in utterance.words]
+    insets = [_in_order(utterance.words, duration_ms, doubtful) for utterance in utterances if utterance.inset]
+    words = list(merge_sorted(_in_order(chain, duration_ms, doubtful), *insets, key=attrgetter("start_ms")))
+    for index, (word, after) in enumerate(pairwise(words)):
+        if word.timing in _SHARP and word.start_ms < after.start_ms < word.end_ms:
+            words[index] = word._replace(end_ms=after.start_ms)
+    doubtful += [Span(word.start_ms, word.end_ms) for word in words if word.timing == "interpolated"]
+    inside = ((max(start, 0), min(end, duration_ms)) for start, end in doubtful)
+    return TrackWords(tuple(words), tuple(merge(inside, gap_ms=120)))
+
+
+def _doubts(utterance: Utterance) -> Iterator[Span]:
+    """Unintelligible speech pulls at the words on either side of it, so they are doubted with it."""
+    words = utterance.words
+    yield from (Span(words[index].start_ms, words[index].end_ms) for index in utterance.doubted)
+    for index in utterance.unclear:
+        start = words[index - 1].start_ms if index else min(utterance.span.start_ms, words[0].start_ms)
+        end = words[index].end_ms if index < len(words) else max(utterance.span.end_ms, words[-1].end_ms)
+        yield Span(start, end)
+
+
+def _in_order(words: list[Word], duration_ms: int, doubtful: list[Span]) -> list[Word]:
+    """A word that has to be moved by over a frame to keep its place is added to `doubtful`."""
+    ordered: list[Word] = []
+    for word in words:
+        start = min(max(word.start_ms, ordered[-1].start_ms if ordered else 0), duration_ms - 1)
+        end = min(max(word.end_ms, start + 1), duration_ms)
+        if abs(start - word.start_ms) > 40:
+            doubtful.append(Span(min(start, word.start_ms), max(end, ordered[-1].end_ms if ordered else 0)))
+        ordered.append(word._replace(start_ms=start, end_ms=end))
+    return ordered

@@ -1,0 +1,151 @@
+"""Telling a speaker's own sound from other speakers' bleed.
+
+Levels alone cannot: a quiet "mhm" is no louder than the bleed that it lies under. So each path between two channels
+is measured where its source speaks alone, and a sound is the speaker's own where it stands above what the path
+predicts, frequency by frequency.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from turnloom.annotators.words.activity import Activity
+from turnloom.annotators.words.hops import (
+    HOP,
+    HOP_MS,
+    Flags,
+    Values,
+    blocks,
+    decibels,
+    hops,
+    resized,
+    runs,
+    smooth,
+    spectral_power,
+    widen,
+)
+from turnloom.annotators.words.leaks import MARGIN, Leak, ringing
+from turnloom.schemas.labels import Span
+from turnloom.schemas.spans import merge
+
+_BANDS = (0, 10, 20, 32, 48, 72, 104, 128, 176, HOP + 1)
+_VOICE_BINS = slice(4, 112)  # 125 to 3,500 Hz, which a telephone carries too.
+_LAG_HOPS = range(-6, 32)
+_SAMPLES = 24
+_LEAST_LIKENESS = 0.25
+_OWN_SHARE = 0.35
+_RING_MS = 400
+
+
+def separate(channels: Sequence[Activity]) -> list[Activity]:
+    """The channels of one conversation, with their bleed marked."""
+    paths = [
+        [(index, leak) for index, source in enumerate(channels) if source is not own and (leak := _leak(source, own))]
+        for own in channels
+    ]
+    rough = [_marked(own, [leak for _, leak in found]) for own, found in zip(channels, paths, strict=True)]
+    # A source also holds the listener's own voice, which must not be taken for bleed on its way back.
+    return [
+        _marked(own, [replace(leak, open=_heard(rough[index], leak.lag_ms)) for index, leak in found], first)
+        for own, first, found in zip(channels, rough, paths, strict=True)
+    ]
+
+
+def _heard(source: Activity, lag_ms: int) -> Flags:
+    """When a source's sound, or its ringing, may be in another channel."""
+    flags = np.zeros(len(source.power) + (_RING_MS + max(lag_ms, 0)) // HOP_MS, bool)
+    for start, end in runs(source.speaking | source.strong):
+        flags[hops(start + lag_ms - 64, end + lag_ms + _RING_MS)] = True
+    return flags
+
+
+def _marked(own: Activity, leaks: list[Leak], rough: Activity | None = None) -> Activity:
+    if not leaks:
+        return own
+    exposed = np.any([resized(leak.open, len(own.power)) for leak in leaks], axis=0)
+    bleed = exposed & (rough.bleed if rough else _explained(own, leaks, exposed))
+    marked = replace(own, bleed=bleed, leaks=tuple(leaks))
+    if rough and (levels := decibels(own.power[marked.speaking])).size:
+        return replace(marked, loud_db=float(np.percentile(levels, 90)))
+    return marked
+
+
+def _explained(own: Activity, leaks: list[Leak], exposed: Flags) -> Flags:
+    """The hops in which little of the power stands above the bleed and the noise."""
+    above, total = np.zeros_like(own.power), np.zeros_like(own.power)
+    noise = 10 ** (own.floor_db / 10) * HOP
+    for span in blocks(merge(runs(exposed & own.audible), _RING_MS)):
+        window = hops(*span)
+        power = spectral_power(own.waveform, span.start_ms, window.stop - window.start)
+        leaked = sum(leak.power(window.start, len(power)) for leak in leaks)
+        above[window] = (power * (power > MARGIN * (leaked + noise)))[:, 3:].sum(1)
+        total[window] = power[:, 3:].sum(1)
+    share = above / (total + 1e-12)
+    alone = np.zeros(len(share), bool)
+    for start, end in runs(smooth(share, 3) > _OWN_SHARE * 0.6):
+        if (share[hops(start, end)] > _OWN_SHARE).sum() >= 5:
+            alone[hops(start, end)] = True
+    return ~widen(alone, HOP_MS)
+
+
+def _leak(source: Activity, own: Activity) -> Leak | None:
+    """The path from `source` into `own`, if there is one."""
+    spans = [span for span in blocks(runs(_leading(source, own)), 1024) if span.end_ms - span.start_ms >= 128]
+    if not spans or not any(own.audible[hops(*span)].any() for span in spans):
+        return None
+    spans = spans[:: -(-len(spans) // _SAMPLES)]
+    lag_ms, likeness = _lag(source, own, spans)
+    if likeness < _LEAST_LIKENESS:
+        return None
+    sizes = [(start, (end - start) // HOP_MS) for start, end in spans]
+    sent = np.concatenate([ringing(source.waveform, start, n) for start, n in sizes])
+    received = np.concatenate([spectral_power(own.waveform, start + lag_ms, n) for start, n in sizes])
+    return Leak(source.waveform, lag_ms, _gains(sent, received), _heard(source, lag_ms))
+
+
+def _leading(source: Activity, own: Activity) -> Flags:
+    """Where `source` speaks and is the nearer channel, whatever the two channels' gains.
+
+    The difference in level has one mode for each speaker, and the gains move both alike.
+    """
+    mine, theirs = (decibels(smooth(resized(channel.power, len(source.power)), 31)) for channel in (own, source))
+    talk = source.speaking & source.strong
+    either = talk | resized(own.speaking & own.strong, len(talk))
+    if not talk.any():
+        return talk
+    low, high = np.percentile((theirs - mine)[either], [1, 99])
+    middle = np.clip((low + high) / 2, -15, 15) if high - low > 12 else 0
+    return widen(talk, 48) & (theirs - mine > middle + 3)
+
+
+def _lag(source: Activity, own: Activity, spans: list[Span]) -> tuple[int, float]:
+    """The delay at which the two channels' spectra change most alike, and their correlation there."""
+    products, norms = np.zeros(len(_LAG_HOPS)), np.full(len(_LAG_HOPS), 1e-12)
+    for start, end in spans:
+        n_hops = (end - start) // HOP_MS
+        sent = _pattern(spectral_power(source.waveform, start, n_hops))
+        received = spectral_power(own.waveform, start + _LAG_HOPS[0] * HOP_MS, n_hops + len(_LAG_HOPS))
+        level = received[:, _VOICE_BINS] ** 0.25
+        for index in range(len(_LAG_HOPS)):
+            moved = level[index : index + n_hops] - level[index : index + n_hops].mean(0)
+            products[index] += n_hops * np.vdot(sent, moved) / (np.linalg.norm(sent) * np.linalg.norm(moved) + 1e-12)
+        norms += n_hops
+    best = int(np.argmax(products))
+    return _LAG_HOPS[best] * HOP_MS, float(products[best] / norms[best])
+
+
+def _pattern(power: Values) -> Values:
+    level = power[:, _VOICE_BINS] ** 0.25
+    return level - level.mean(0)
+
+
+def _gains(sent: Values, received: Values) -> Values:
+    """A gain for each band, from the hops in which the source is loud there. The median ignores overlaps."""
+    gains = np.empty(HOP + 1, np.float32)
+    for low, high in pairwise(_BANDS):
+        cause, effect = sent[:, low:high].sum(1), received[:, low:high].sum(1)
+        loud = cause >= np.median(cause)
+        gains[low:high] = np.median(effect[loud] / (cause[loud] + 1e-12))
+    return gains

@@ -1,0 +1,117 @@
+"""Which speech goes to Whisper, and in which language. A window costs the same however empty, so rounds are few."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from turnloom.annotators.words.clips import Clip, clip_spans
+from turnloom.annotators.words.drafts import Channel, Utterance
+from turnloom.annotators.words.language import has_english_words, plain
+from turnloom.annotators.words.recognise import Recogniser, belief, checked_utterance, fit
+from turnloom.annotators.words.recover import omitted_clips
+from turnloom.models.whisper import Recognised
+from turnloom.schemas.labels import Span
+from turnloom.schemas.spans import merge
+
+_WORTH_A_CALL_MS = 400
+_WORTH_A_SECOND_CALL_MS = 1200
+_WORTH_A_PLACE_MS = 200
+
+Heard = dict[Clip, tuple[Recognised, Utterance | None]]
+
+
+def recognise_speech(conversations: Sequence[Sequence[Channel]], recogniser: Recogniser) -> None:
+    """Recognise untranscribed channels and what transcripts omit, and settle each channel's language."""
+    channels = [channel for conversation in conversations for channel in conversation]
+    whole = [clip for channel in channels if not channel.transcribed for clip in _all_speech(channel)]
+    transcribed = [channel for channel in channels if channel.transcribed]
+    heard = _hear(recogniser, whole + _omitted(transcribed, 0 if whole else _WORTH_A_CALL_MS))
+    by_channel: dict[Channel, Heard] = {channel: {} for channel in channels}
+    for clip, result in heard.items():
+        by_channel[clip.channel][clip] = result
+    undetected = [
+        {
+            clip: result
+            for channel in conversation
+            if not channel.language
+            for clip, result in by_channel[channel].items()
+        }
+        for conversation in conversations
+    ]
+    undetected = [own for own in undetected if own]
+    for own in undetected:
+        if len(undetected) > 1 and _misheard(own):
+            own.update(_hear(recogniser, list(own)))
+        heard.update(own)
+    _settle_languages(undetected, heard, recogniser)
+    _keep(heard)
+
+
+def recognise_again(channels: Sequence[Channel], recogniser: Recogniser) -> None:
+    """Whisper sometimes skips a sentence, and seldom skips it again in another window."""
+    _keep(_hear(recogniser, _omitted([each for each in channels if not each.by_hand], _WORTH_A_SECOND_CALL_MS)))
+
+
+def _all_speech(channel: Channel) -> list[Clip]:
+    """On a shared channel, only the times of a speaker's lines tell whose speech is whose."""
+    if not channel.shared:
+        return [Clip(channel, channel.tracks[0].speaker, span) for span in clip_spans(channel, channel.activity.speech)]
+    clips = []
+    for track in channel.tracks:
+        times = [(line.start_ms, line.end_ms) for line in track.lines or ()]
+        for start, end in merge((start, end) for start, end in times if start is not None and end is not None):
+            spans = clip_spans(channel, channel.activity.speech_in(start, end))
+            clips += [Clip(channel, track.speaker, Span(max(a, start - 40), min(b, end + 40))) for a, b in spans]
+    return sorted(clips, key=lambda clip: clip.span)
+
+
+def _omitted(channels: Sequence[Channel], worth_ms: int) -> list[Clip]:
+    """Nothing, unless one clip is worth a call. Then smaller ones ride along."""
+    clips = [clip for channel in channels if not channel.shared for clip in omitted_clips(channel, _WORTH_A_PLACE_MS)]
+    return clips if any(clip.channel.activity.weight_ms(*clip.span) >= worth_ms for clip in clips) else []
+
+
+def _hear(recogniser: Recogniser, clips: Sequence[Clip], language: str | None = None) -> Heard:
+    return {clip: (heard, checked_utterance(clip, heard)) for clip, heard in recogniser.hear(clips, language).items()}
+
+
+def _keep(heard: Heard) -> None:
+    for clip, (_, utterance) in heard.items():
+        if utterance:
+            clip.channel.utterances.append(utterance)
+
+
+def _language(own: Heard) -> str:
+    """The language of most of the speech."""
+    lengths: Counter[str] = Counter()
+    for clip, (heard, _) in own.items():
+        lengths[heard.language] += clip.span.end_ms - clip.span.start_ms
+    return lengths.most_common(1)[0][0]
+
+
+def _misheard(own: Heard) -> bool:
+    """Whether a conversation may have taken its language from others in its windows.
+
+    Whisper then translates it, which the aligner notices, or writes it as it is, or leaves it out.
+    """
+    if len({heard.language for heard, _ in own.values()}) > 1:
+        return True
+    heard, utterance = max(own.items(), key=lambda item: item[0].span.end_ms - item[0].span.start_ms)[1]
+    if heard.language == "en":
+        return fit(utterance) < 0.45
+    return belief(heard) < 0.4 or has_english_words(plain([word.word for word in heard.words]))
+
+
+def _settle_languages(conversations: list[Heard], heard: Heard, recogniser: Recogniser) -> None:
+    """A window of backchannels can be detected as anything, so clips of a minority language are heard again."""
+    odd: dict[str, list[Clip]] = {}
+    for own in conversations:
+        language = _language(own)
+        for clip, (result, _) in own.items():
+            clip.channel.language = language
+            if result.language != language:
+                odd.setdefault(language, []).append(clip)
+    for language, clips in odd.items():
+        for clip, again in _hear(recogniser, clips, language).items():
+            translated = language == "en" and fit(again[1]) < 0.45 and belief(heard[clip][0]) > 0.6
+            if not translated and belief(again[0]) >= belief(heard[clip][0]) - 0.1:
+                heard[clip] = again

@@ -1,0 +1,62 @@
+"""Arrays with one value for every 16 ms of a channel."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnloom.media.waveform import Waveform
+from turnloom.schemas.clock import SAMPLES_PER_MS
+from turnloom.schemas.labels import Span
+
+HOP_MS = 16
+HOP = HOP_MS * SAMPLES_PER_MS
+BLOCK_MS = 512 * HOP_MS
+"""How much audio is held at a time."""
+WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP)).astype(np.float32)
+
+Flags = NDArray[np.bool_]
+Values = NDArray[np.float32]
+
+
+def hops(start_ms: int, end_ms: int) -> slice:
+    """The hops that a span touches."""
+    return slice(max(start_ms, 0) // HOP_MS, max(-(-end_ms // HOP_MS), 0))
+
+
+def runs(flags: Flags) -> list[Span]:
+    """The spans where `flags` is true."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) * HOP_MS
+    return [Span(start, end) for start, end in edges.reshape(-1, 2).tolist()]
+
+
+def blocks(spans: list[Span], block_ms: int = BLOCK_MS) -> list[Span]:
+    return [Span(at, min(at + block_ms, end)) for start, end in spans for at in range(start, end, block_ms)]
+
+
+def smooth(values: NDArray, width: int) -> Values:
+    """The mean over `width` hops around each hop."""
+    if not len(values):
+        return values.astype(np.float32)
+    return np.convolve(values, np.full(width, 1 / width, np.float32))[width // 2 :][: len(values)]
+
+
+def widen(flags: Flags, ms: int) -> Flags:
+    return smooth(flags, 2 * (ms // HOP_MS) + 1) > 0
+
+
+def resized(values: NDArray, length: int) -> NDArray:
+    """Cut, or filled with zeros: channels may differ in length."""
+    return np.pad(values[:length], (0, max(length - len(values), 0)))
+
+
+def decibels(power: NDArray) -> Values:
+    return 10 * np.log10(power + np.float32(1e-12))
+
+
+def spectra(waveform: Waveform, start_ms: int, n_hops: int) -> NDArray[np.complex64]:
+    """The spectrum of the 32 ms around each hop, as (hops, bins)."""
+    samples = waveform.read(start_ms - HOP_MS // 2, start_ms + n_hops * HOP_MS + HOP_MS // 2)
+    return np.fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, 2 * HOP)[::HOP] * WINDOW)
+
+
+def spectral_power(waveform: Waveform, start_ms: int, n_hops: int) -> Values:
+    return np.abs(spectra(waveform, start_ms, n_hops)) ** 2
