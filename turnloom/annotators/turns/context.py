@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from turnloom.annotators.turns.english import ends_in_question
-from turnloom.annotators.turns.responses import Piece, Thresholds, find_roles
+from turnloom.annotators.turns.responses import Choices, Piece, find_roles
 from turnloom.annotators.turns.stretches import INTERRUPTION_MS, PAUSE_MS, Stretch, floor_kind, order
 from turnloom.schemas.labels import Turn, TurnKind, Word
 
 _RESUME_MS = 1000
-_DEFAULTS = Thresholds()
+_DEFAULTS = Choices()
 
 
-def label(words: Mapping[str, Sequence[Word]], thresholds: Thresholds = _DEFAULTS) -> list[Turn]:
-    pieces = _join(find_roles(words, thresholds))
+def label(words: Mapping[str, Sequence[Word]], choices: Choices = _DEFAULTS) -> list[Turn]:
+    pieces = _join(find_roles(words, choices))
     labelled: list[tuple[Stretch, TurnKind, str | None]] = []
     floor: Stretch | None = None
     for piece, following in zip(pieces, _next_talk(pieces), strict=True):

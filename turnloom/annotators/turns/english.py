@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from turnloom.schemas.labels import Word
 
-Sort = Literal["hesitation", "continuer", "acknowledgement", "yes", "verdict"]
+Sort = Literal["hesitation", "continuer", "acknowledgement", "yes", "reaction", "verdict"]
 
 CONTINUERS = frozenset({"mhm", "mm", "hmm", "hum", "uh-huh", "aha"})
 _JUDGEMENT = (
@@ -17,10 +17,10 @@ _JUDGEMENT = (
 _SORTS: dict[Sort, str] = {
     "hesitation": r"uh|um|well|so|and|but",
     "continuer": "|".join(sorted(CONTINUERS)),
-    "acknowledgement": r"yeah|yea|yah|ya|yep|yup|right|m?kay|okay|alright|all right|i see|got it|gotcha|really|"
-    r"oh (?:no|boy|man|dear)|(?:oh )?(?:my )?(?:gosh|god|goodness)|oh my|oh|ah|ooh|aw+|huh|wow|whoa|oops|uh-oh|"
-    r"gee|[gj]eez|ugh|no way|no kidding|you're kidding|is that right",
+    "acknowledgement": r"yeah|aye|yea|yah|ya|yep|yup|right|m?kay|okay|alright|all right",
     "yes": r"yes",
+    "reaction": r"oh (?:no|boy|man|dear)|(?:oh )?(?:my )?(?:gosh|god|goodness)|oh my|oh|ah|ooh|aw+|huh|wow|whoa|oops|"
+    r"uh-oh|gee|[gj]eez|ugh|really|i see|got it|gotcha|no way|no kidding|you're kidding|is that right",
     "verdict": rf"(?:(?:that's|that is|that sounds|sounds|how) )?(?:(?:very|really|so|pretty|too) )?(?:{_JUDGEMENT})|"
     r"that's right|sure|exactly|absolutely|definitely|totally|indeed|of course|i know",
 }

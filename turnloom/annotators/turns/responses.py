@@ -1,6 +1,6 @@
 """The context rules' first pass: which stretches are backchannels, and which cannot take the floor."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -12,15 +12,17 @@ Role = Literal["talk", "aside", "backchannel"]
 """An aside, such as a lone "um", takes the floor only if its holder leaves it."""
 
 
-class Thresholds(NamedTuple):
-    """The values that were chosen on labelled meetings. The benchmark cross-validates that choice."""
+class Choices(NamedTuple):
+    """What was chosen on labelled meetings. The benchmark cross-validates the choice."""
 
     pause_ms: int = 200
     """A pause this long sets a response apart from the speaker's other words."""
-    onset_ms: int = 800
-    """So does this much time from its start to the next word's, where word times absorb pauses."""
+    drawn_out_ms: int = 800
+    """A "mhm" that starts this long before the talk that it runs into is set apart too."""
     opening_ms: int = 1000
     """A response in a gap opens its speaker's turn if their talk follows within this."""
+    asides_in_meetings: tuple[Sort, ...] = ("reaction", "verdict")
+    """With several listeners, these are contributions as often as they are backchannels."""
 
 
 _EARLY_ANSWER_MS = 1000
@@ -36,47 +38,49 @@ class Piece:
     role: Role = "talk"
 
 
-def find_roles(words: Mapping[str, Sequence[Word]], thresholds: Thresholds) -> list[Piece]:
+def find_roles(words: Mapping[str, Sequence[Word]], choices: Choices) -> list[Piece]:
     """Every speaker's pieces, by start."""
-    pieces = [piece for speaker, own in words.items() for piece in _pieces(speaker, own, thresholds)]
+    pieces = [piece for speaker, own in words.items() for piece in _pieces(speaker, own, choices)]
     pieces.sort(key=lambda piece: order(piece.stretch))
+    asides = {"hesitation", *(choices.asides_in_meetings if sum(map(bool, words.values())) > 2 else ())}
     talk_ends: dict[str, int] = {}
-    floor: Stretch | None = None  # The talk that ends last, with the words that its speaker said before it.
+    # The talk that ends last, with what its speaker said before. A bare answer does not
+    # replace it, so that the question stays open for the other listeners.
+    heard: Stretch | None = None
     for piece in pieces:
         own = piece.stretch
-        follows_own_talk = own.start_ms - talk_ends.get(own.speaker, -PAUSE_MS) < PAUSE_MS
-        if piece.sort and floor and floor.speaker != own.speaker and not follows_own_talk:
-            piece.role = _role(piece, floor, len(words) == 2, thresholds)
-        if piece.role != "talk":
+        if piece.sort and heard and own.start_ms - talk_ends.get(own.speaker, -PAUSE_MS) >= PAUSE_MS:
+            piece.role = _role(piece, heard, asides, choices)
             continue
         talk_ends[own.speaker] = own.end_ms
-        if floor and floor.speaker == own.speaker:
-            floor.extend(own)
-        elif not floor or own.end_ms > floor.end_ms:
-            floor = Stretch.of(own.speaker, own.words)
+        if heard and heard.speaker == own.speaker:
+            heard.extend(own)
+        elif not heard or own.end_ms > heard.end_ms:
+            heard = Stretch.of(own.speaker, own.words)
     return pieces
 
 
-def _role(piece: Piece, floor: Stretch, two_party: bool, thresholds: Thresholds) -> Role:
+def _role(piece: Piece, heard: Stretch, asides: Set[str], choices: Choices) -> Role:
     own, sort = piece.stretch, piece.sort
-    lead_ms = floor.end_ms - own.start_ms
-    if lead_ms <= (INTERRUPTION_MS if sort == "continuer" else _EARLY_ANSWER_MS) and ends_in_question(floor.words):
-        return "aside" if sort == "hesitation" else "talk"
+    if heard.speaker == own.speaker:  # It can only be a response to a bare answer.
+        return "backchannel" if sort == "continuer" else "aside"
+    lead_ms = heard.end_ms - own.start_ms
     under_speech = lead_ms > INTERRUPTION_MS
-    if sort == "hesitation" or (sort == "verdict" and not (two_party and under_speech)):
-        return "aside"
+    may_answer = sort != "hesitation" and lead_ms <= (INTERRUPTION_MS if sort == "continuer" else _EARLY_ANSWER_MS)
+    if may_answer and ends_in_question(heard.words):
+        return "talk"
     if sort == "yes" and not under_speech:  # Mostly the answer to a question that the words do not show.
         return "talk"
-    wait_ms = piece.next_talk_ms - own.end_ms
-    if sort == "continuer":
-        return "backchannel" if under_speech or wait_ms >= thresholds.pause_ms else "talk"
-    floor_is_free = floor.end_ms <= own.end_ms + INTERRUPTION_MS
-    return "aside" if floor_is_free and wait_ms < thresholds.opening_ms else "backchannel"
+    asks = sort == "acknowledgement" and own.words[-1].word.endswith("?")
+    if sort in asides or asks or (sort == "verdict" and not under_speech):
+        return "aside"
+    floor_is_free = not under_speech if sort == "continuer" else heard.end_ms <= own.end_ms + INTERRUPTION_MS
+    return "aside" if floor_is_free and piece.next_talk_ms - own.end_ms < choices.opening_ms else "backchannel"
 
 
-def _pieces(speaker: str, words: Sequence[Word], thresholds: Thresholds) -> list[Piece]:
-    stretches = split_at_pauses(speaker, words, thresholds.pause_ms)
-    pieces = [piece for stretch in stretches for piece in _peel(stretch, thresholds.onset_ms)]
+def _pieces(speaker: str, words: Sequence[Word], choices: Choices) -> list[Piece]:
+    stretches = split_at_pauses(speaker, words, choices.pause_ms)
+    pieces = [piece for stretch in stretches for piece in _peel(stretch, choices.drawn_out_ms)]
     next_talk_ms = float("inf")
     for piece in reversed(pieces):
         piece.next_talk_ms = next_talk_ms
@@ -85,17 +89,13 @@ def _pieces(speaker: str, words: Sequence[Word], thresholds: Thresholds) -> list
     return pieces
 
 
-def _peel(stretch: Stretch, onset_ms: int) -> Iterator[Piece]:
-    """Separates drawn-out responses from each other, and a drawn-out "mhm" from the talk that it runs into."""
-    words, first = stretch.words, 0
+def _peel(stretch: Stretch, drawn_out_ms: int) -> Iterator[Piece]:
+    """Separates a drawn-out "mhm" from the talk that it runs into."""
+    words = stretch.words
     sort = response_sort(words)
-    for index in range(1, len(words)):
-        if not sort and words[index - 1].spoken not in CONTINUERS:
-            break
-        if words[index].start_ms - words[index - 1].start_ms >= onset_ms:
-            yield Piece(Stretch.of(stretch.speaker, words[first:index]), response_sort(words[first:index]))
-            first = index
-    if first:
-        yield Piece(Stretch.of(stretch.speaker, words[first:]), response_sort(words[first:]))
-    else:
-        yield Piece(stretch, sort)
+    if sort is None and words[0].spoken in CONTINUERS:
+        first = next((index for index, word in enumerate(words) if word.spoken not in CONTINUERS), 0)
+        if first and words[first].start_ms - stretch.start_ms >= drawn_out_ms:
+            yield Piece(Stretch.of(stretch.speaker, words[:first]), "continuer")
+            stretch = Stretch.of(stretch.speaker, words[first:])
+    yield Piece(stretch, sort)
