@@ -1,0 +1,46 @@
+"""Whisper: timed words from speech, recognised or forced to a known text."""
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from turnloom.models.hub import model_version
+from turnloom.schemas.settings import WhisperSettings
+
+if TYPE_CHECKING:
+    from turnloom.models.whisper.recogniser import Whisper
+
+_METHOD = 1
+"""Raise this when the same model would give other words or times."""
+
+
+@dataclass(frozen=True)
+class TimedWord:
+    """Times are relative to the clip."""
+
+    word: str
+    start_ms: int
+    end_ms: int
+    probability: float
+
+
+@dataclass(frozen=True)
+class Recognised:
+    words: tuple[TimedWord, ...]
+    language: str
+
+
+def whisper_version(settings: WhisperSettings) -> str:
+    """For cache keys. The device is left out, so that a run begun on a GPU can be finished without one."""
+    return f"{model_version(settings.model)}/{_METHOD}"
+
+
+@functools.cache
+def load_whisper(settings: WhisperSettings) -> "Whisper":
+    """The process's one copy. The first use of a model downloads and converts it."""
+    from turnloom.models.whisper.checkpoint import Checkpoint
+    from turnloom.models.whisper.cpu_engine import CpuEngine
+    from turnloom.models.whisper.recogniser import Whisper
+
+    checkpoint = Checkpoint(settings.model)
+    return Whisper(checkpoint, CpuEngine(checkpoint))

@@ -1,0 +1,124 @@
+"""Turns the publisher's weights into graphs compiled for this processor, once."""
+
+import io
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino as ov
+from filelock import FileLock
+
+from turnloom.models.hub import cache_dir, model_version
+from turnloom.models.whisper import graphs
+from turnloom.models.whisper.checkpoint import Checkpoint, Floats
+from turnloom.models.whisper.features import log_mel
+from turnloom.models.whisper.thinning import Vectors, with_padding
+from turnloom.schemas.hashing import stable_hash
+
+STAGE_LAYERS = 4
+"""The encoder is compiled this many layers at a time, so converting needs little memory."""
+
+_FORMAT = 1
+
+
+def converted(checkpoint: Checkpoint) -> Path:
+    """The folder of compiled graphs and arrays. One process makes it while the others wait."""
+    version = model_version(checkpoint.name)
+    processor = [graphs.core().get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = stable_hash(_FORMAT, version, ov.get_version(), processor, graphs.weight_limit())
+    folder = cache_dir() / "whisper" / f"{version.replace('/', '--')}-{key[:12]}"
+    if not folder.exists():
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                partial = Path(f"{folder}.partial")
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                _convert_encoder(checkpoint, partial)
+                _convert_decoder(checkpoint, partial)
+                partial.rename(folder)
+    return folder
+
+
+class Graph:
+    """A saved graph. Its file is mapped, not read, and each call overwrites the last one's result."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        # OpenVINO keeps pointers into the mapping, but no reference to it.
+        self._blob = np.memmap(folder / f"{name}.blob", np.uint8, "c")
+        compiled = graphs.core().import_model(ov.Tensor(self._blob, shared_memory=True), "CPU")
+        self._request = compiled.create_infer_request()
+
+    def __call__(self, *inputs: Floats) -> Floats:
+        return self._request.infer(inputs, share_outputs=True)[0]
+
+
+def load_array(folder: Path, name: str) -> Floats:
+    return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
+
+
+def _save_graph(folder: Path, name: str, compiled: Any) -> None:
+    blob = io.BytesIO()
+    compiled.export_model(blob)
+    (folder / f"{name}.blob").write_bytes(blob.getbuffer())
+
+
+def _convert_encoder(checkpoint: Checkpoint, folder: Path) -> None:
+    from turnloom.models.whisper.calibration import calibration_windows
+
+    stem = graphs.compile_graph(graphs.stem_graph(checkpoint))
+    _save_graph(folder, "stem", stem)
+    positions = checkpoint.weight("encoder.embed_positions.weight")
+    np.save(folder / "encoder.positions.npy", positions)
+    features = [log_mel(samples, checkpoint.n_mels) for samples in calibration_windows()]
+    windows = [with_padding(stem(window[None])[0], positions) for window in features]
+    for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS):
+        layers = range(first, min(first + STAGE_LAYERS, checkpoint.n_encoder_layers))
+        ranges = {name: seen for layer in layers for name, seen in _observe(checkpoint, layer, windows).items()}
+        _save_graph(folder, f"encoder.{first}", graphs.compile_graph(graphs.encoder_graph(checkpoint, layers, ranges)))
+
+
+def _observe(checkpoint: Checkpoint, layer: int, windows: list[Vectors]) -> dict[str, graphs.Range]:
+    """Takes the windows through one layer, in place."""
+    model, names = graphs.observing_graph(checkpoint, layer)
+    compiled = graphs.compile_graph(model)
+    extremes: dict[str, list[Floats]] = {name: [] for name in names}
+    for window in windows:
+        window.values, *inputs = compiled([window.values, window.log_sizes[None, None, None]]).to_tuple()
+        for name, values in zip(names, inputs, strict=True):
+            extremes[name] += [values.min(0), values.max(0)]
+    return {name: (np.min(seen, 0), np.max(seen, 0)) for name, seen in extremes.items()}
+
+
+def _convert_decoder(checkpoint: Checkpoint, folder: Path) -> None:
+    np.save(folder / "decoder.positions.npy", checkpoint.weight("decoder.embed_positions.weight"))
+    np.save(folder / "decoder.tokens.npy", checkpoint.weight("decoder.embed_tokens.weight").astype(np.float16))
+    for name, (weight, bias) in _decoder_linears(checkpoint):
+        compiled = graphs.compile_graph(graphs.product_graph(weight, graphs.weight_limit()), exact=True)
+        _save_graph(folder, name, compiled)
+        sums = compiled(np.ones((1, weight.shape[1]), np.float32))[0][0]
+        np.save(folder / f"{name}.npy", np.stack([bias, sums]))
+    for name in ("encoder.layer_norm", "decoder.layer_norm"):
+        np.save(folder / f"{name}.npy", np.stack(checkpoint.linear(name)))
+    for layer in range(checkpoint.n_decoder_layers):
+        for norm in ("self_attn_layer_norm", "encoder_attn_layer_norm", "final_layer_norm"):
+            np.save(folder / f"{layer}.{norm}.npy", np.stack(checkpoint.linear(f"decoder.layers.{layer}.{norm}")))
+
+
+def _decoder_linears(checkpoint: Checkpoint) -> Iterator[tuple[str, graphs.Linear]]:
+    groups = {
+        "qkv": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+        "out": ["self_attn.out_proj"],
+        "cross_q": ["encoder_attn.q_proj"],
+        "cross_kv": ["encoder_attn.k_proj", "encoder_attn.v_proj"],
+        "cross_out": ["encoder_attn.out_proj"],
+        "fc1": ["fc1"],
+        "fc2": ["fc2"],
+    }
+    for layer in range(checkpoint.n_decoder_layers):
+        for name, parts in groups.items():
+            weights, biases = zip(*(checkpoint.linear(f"decoder.layers.{layer}.{part}") for part in parts), strict=True)
+            yield f"{layer}.{name}", (np.concatenate(weights), np.concatenate(biases))
+    weight, bias = checkpoint.linear("decoder.embed_tokens")
+    yield "logits", (weight[: checkpoint.end + 1], bias[: checkpoint.end + 1])

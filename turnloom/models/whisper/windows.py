@@ -1,0 +1,74 @@
+"""Packs clips into Whisper's windows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from turnloom.media.waveform import Samples
+from turnloom.models.whisper.features import STEP_SAMPLES, WINDOW_STEPS
+
+GAP_STEPS = 15
+"""The silence between two clips."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    index: int
+    samples: Samples
+    n_tokens: int = 0
+    """Of its text, if that is known."""
+
+    @property
+    def n_steps(self) -> int:
+        return -(-len(self.samples) // STEP_SAMPLES)
+
+    def loudness(self) -> Samples:
+        """The mean square of each step."""
+        return np.square(np.pad(self.samples, (0, -len(self.samples) % STEP_SAMPLES))).reshape(-1, STEP_SAMPLES).mean(1)
+
+
+@dataclass
+class Window:
+    clips: list[Clip] = field(default_factory=list)
+    spans: list[slice] = field(default_factory=list)
+    """Each clip's steps."""
+
+    @classmethod
+    def of(cls, clip: Clip) -> "Window":
+        return cls([clip], [slice(0, clip.n_steps)])
+
+    @property
+    def n_steps(self) -> int:
+        return self.spans[-1].stop
+
+    def samples(self) -> Samples:
+        samples = np.zeros(self.n_steps * STEP_SAMPLES, np.float32)
+        for clip, span in zip(self.clips, self.spans, strict=True):
+            samples[span.start * STEP_SAMPLES :][: len(clip.samples)] = clip.samples
+        return samples
+
+
+def pack(clips: Iterable[Clip], max_steps: int, max_tokens: int) -> Iterator[Window]:
+    """In order. A clip that exceeds a limit by itself has a window to itself."""
+    window, n_tokens = Window(), 0
+    for clip in clips:
+        if clip.n_steps > WINDOW_STEPS:
+            raise ValueError(f"Clip {clip.index} is longer than 30 s.")
+        start = window.n_steps + GAP_STEPS if window.clips else 0
+        if window.clips and (start + clip.n_steps > max_steps or n_tokens + clip.n_tokens > max_tokens):
+            yield window
+            window, n_tokens, start = Window(), 0, 0
+        window.clips.append(clip)
+        window.spans.append(slice(start, start + clip.n_steps))
+        n_tokens += clip.n_tokens
+    if window.clips:
+        yield window
+
+
+def halves(clip: Clip) -> tuple[Clip, Clip]:
+    """Cut at the quietest tenth of a second in the middle half."""
+    loudness = np.convolve(clip.loudness(), np.ones(5), "same")
+    first = max(clip.n_steps // 4, 1)
+    cut = (first + int(np.argmin(loudness[first : max(3 * first, 2)]))) * STEP_SAMPLES
+    return Clip(clip.index, clip.samples[:cut]), Clip(clip.index, clip.samples[cut:])
