@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from turnloom.annotators.turns import label_turns
 from turnloom.models.tokenizer import load_tokenizer
+from turnloom.recipes.drafts import Material
 from turnloom.recipes.dual import dual
 from turnloom.recipes.labelling import sample_key
 from turnloom.schemas.annotations import AnnotatedTrack, Annotation, Lips, Ref
@@ -26,15 +27,15 @@ def word(text, start, end):
 
 def conversation(end_ms, doubtful=None, lips=None, **words):
     tracks = [
-        AnnotatedTrack(name, tuple(own), tuple((doubtful or {}).get(name, ())), Span(0, end_ms), NOWHERE, lips)
+        AnnotatedTrack(name, name, tuple(own), tuple((doubtful or {}).get(name, ())), Span(0, end_ms), NOWHERE, lips)
         for name, own in words.items()
     ]
     return Annotation("call", "en", -(-end_ms // 40), tuple(tracks))
 
 
 def samples(annotation, turns=(), user="a", **settings):
-    made = dual(annotation, turns, TOKENIZER, Settings(**settings))
-    return [labels for labels in made if labels and labels.user.speaker == user]
+    made = dual(Material(annotation, turns, "train", TOKENIZER, Settings(**settings)))
+    return [labels for labels in made if labels and labels.user == user]
 
 
 def unmasked(windows, stream):
@@ -88,7 +89,7 @@ def test_no_token_or_event_is_lost_doubled_or_moved(speakers, tail, delay, conte
         assert len(trained) == len(set(trained))
     for labels in windows:
         start, stop = labels.frames.start, labels.frames.stop
-        assert {len(array) for array in labels.arrays.values()} == {labels.record["n_frames"]} == {stop - start}
+        assert {len(array) for array in labels.arrays.values()} == {stop - start}
         assert stop - start <= frames
         assert stop < max(annotation.n_frames, free) + 5
         for listed in labels.record["words"]:
@@ -153,7 +154,7 @@ def test_doubt_is_masked_in_both_streams():
 
 def test_long_calls_get_context_and_lose_only_empty_windows():
     annotation = conversation(600_000, a=[word("so", ms, ms + 300) for ms in (1000, 165_000, 599_000)], b=[])
-    made = list(dual(annotation, [], TOKENIZER, Settings()))[:4]
+    made = list(dual(Material(annotation, [], "train", TOKENIZER, Settings())))[:4]
     assert [labels is None for labels in made] == [False, False, True, False]
     assert made[0].frames == range(4075)
     assert made[1].frames.start == 4050 - 250

@@ -18,7 +18,7 @@ from turnloom.schemas.annotations import AnnotatedTrack, Annotation, Entry, Lips
 from turnloom.schemas.clock import FRAME_MS, frame_ceil
 from turnloom.schemas.errors import BadInput, Filtered
 from turnloom.schemas.inputs import Conversation, Reject, Source, Track, Unit
-from turnloom.schemas.labels import Span, Transcript
+from turnloom.schemas.labels import Span, TrackWords, Transcript
 from turnloom.schemas.settings import LipSettings, Settings
 from turnloom.schemas.spans import merge, total_ms
 from turnloom.storage.cache import UnitCache
@@ -98,7 +98,7 @@ def _finish(
     recording: Recording, transcript: Transcript, settings: Settings, cache: UnitCache
 ) -> Iterator[Entry | Reject]:
     conversation = recording.conversation
-    if not any(track.words for track in transcript.tracks.values()):
+    if not conversation.text and not any(track.words for track in transcript.tracks.values()):
         files = ", ".join(dict.fromkeys(str(track.audio) for track in conversation.tracks))
         yield Reject.of(conversation.id, "words", Filtered("no_speech", f"{files}: no words were found"))
         return
@@ -106,25 +106,43 @@ def _finish(
     for track in conversation.tracks:
         waveform, words = recording.waveforms[track.speaker], transcript.tracks[track.speaker]
         recorded = Span(max(track.offset_ms, 0), waveform.duration_ms)
-        done = AnnotatedTrack(track.speaker, words.words, words.doubtful, recorded, _audio(waveform, cache))
+        script = tuple(line for line in track.lines or () if line.addressed is not None or line.thought)
+        done = AnnotatedTrack(
+            track.speaker, track.person, words.words, words.doubtful, recorded, _audio(waveform, cache)
+        )
+        done = replace(done, role=track.role, assistant=track.assistant, script=script)
         if track.video and words.words and settings.lips.enabled:
             try:
                 done = _with_lips(done, track, settings.lips, cache)
             except BadInput as error:
                 yield Reject(conversation.id, "lips", error.reason, f"{error}; built without this video", "part")
         tracks.append(done)
-    n_frames = frame_ceil(max(track.recorded.end_ms for track in tracks))
+    n_frames = frame_ceil(max((track.recorded.end_ms for track in tracks), default=0))
+    annotation = Annotation(conversation.id, transcript.language, n_frames, tuple(tracks), conversation.text)
     yield Entry(
         id=conversation.id,
-        annotation=cache.blob.add(
-            codec.encode(Annotation(conversation.id, transcript.language, n_frames, tuple(tracks)))
-        ),
-        persons=tuple(dict.fromkeys(track.person for track in conversation.tracks)),
+        annotation=cache.blob.add(codec.encode(annotation)),
+        persons=tuple(dict.fromkeys(track.person for track in conversation.tracks)) or (conversation.id,),
         split=conversation.split,
         n_frames=n_frames,
         recorded_ms=total_ms(track.recorded for track in tracks),
         whisper_ms=transcript.whisper_ms,
     )
+
+
+def annotate_recordings(
+    recordings: Sequence[Recording], settings: Settings, cache: UnitCache
+) -> Iterator[Entry | Reject]:
+    """At least one outcome for every recording of a unit."""
+    spoken = [recording for recording in recordings if not recording.conversation.text]
+    transcripts = iter(_transcribe(spoken, settings, cache))
+    for recording in recordings:
+        wordless = Transcript(dict.fromkeys(recording.waveforms, TrackWords(())), recording.conversation.language)
+        outcome = wordless if recording.conversation.text else next(transcripts)
+        if isinstance(outcome, Reject):
+            yield outcome
+        else:
+            yield from _finish(recording, outcome, settings, cache)
 
 
 def annotate_unit(corpus: str, unit: Unit, settings: Settings, cache: UnitCache) -> Iterator[Entry | Reject]:
@@ -135,8 +153,4 @@ def annotate_unit(corpus: str, unit: Unit, settings: Settings, cache: UnitCache)
             recordings.append(_decode(read_item(corpus, item)))
         except BadInput as error:
             yield Reject.of(item.id, "read", error)
-    for recording, outcome in zip(recordings, _transcribe(recordings, settings, cache), strict=True):
-        if isinstance(outcome, Reject):
-            yield outcome
-        else:
-            yield from _finish(recording, outcome, settings, cache)
+    yield from annotate_recordings(recordings, settings, cache)

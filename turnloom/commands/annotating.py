@@ -89,6 +89,7 @@ def annotate_listing(store: Store, listing: Listing, runner: Runner) -> Catalogu
     rejects += (reject for result in results for reject in result.rejects)
     catalogue = Catalogue(
         corpus=listing.corpus,
+        items=listing.items + sum(reject.kind != "part" for reject in listing.rejects),
         settings=listing.settings,
         models=listing.models,
         entries=tuple(sorted((entry for result in results for entry in result.entries), key=lambda entry: entry.id)),

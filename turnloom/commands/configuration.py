@@ -16,6 +16,8 @@ _MAY_BE_PATHS = (
     "whisper.model",
     "tokens.tokenizer",
     "voxceleb2.list",
+    "words.corrections",
+    "pack.exclude",
     "mfa.program",
     "mfa.dictionary",
     "mfa.acoustic_model",

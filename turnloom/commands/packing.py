@@ -17,11 +17,13 @@ from turnloom.recipes.splits import assign_splits
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Catalogue, Entry
 from turnloom.schemas.clock import FRAME_MS, SAMPLE_RATE
-from turnloom.schemas.errors import TurnloomError
+from turnloom.schemas.errors import BadInput, TurnloomError, UsageError
 from turnloom.schemas.hashing import stable_hash
+from turnloom.schemas.inputs import Reject, Split
 from turnloom.schemas.samples import Labelled, ShardPlan, ShardRecord
 from turnloom.schemas.settings import Settings
 from turnloom.storage.ownership import is_finished, publishing
+from turnloom.storage.sources import absolute, read_text, stat
 from turnloom.storage.store import SCRATCH, Store
 
 _BATCH_BYTES = 8 << 20
@@ -29,13 +31,22 @@ _BATCHES_PER_WORKER = 4
 _LIBRARIES = ("apache-beam", "av", "ctranslate2", "dlib-bin", "onnxruntime", "openvino", "pocketsphinx", "tokenizers")
 
 
+def _excluded(settings: Settings) -> set[str]:
+    """Conversations named in `pack.exclude`, one a line."""
+    try:
+        text = read_text(stat(absolute(settings.pack.exclude))) if settings.pack.exclude else ""
+    except BadInput as error:
+        raise UsageError(f"pack.exclude: {error}") from error
+    return {name for line in text.splitlines() for name in (line, line.strip())}
+
+
 def _label(
-    store: Store, runner: Runner, entries: Sequence[Entry], recipes: tuple[str, ...], settings: Settings
+    store: Store, runner: Runner, entries: Sequence[tuple[Entry, Split]], recipes: tuple[str, ...], settings: Settings
 ) -> list[Labelled]:
-    total = sum(entry.annotation.size for entry in entries)
+    total = sum(entry.annotation.size for entry, _ in entries)
     limit = min(_BATCH_BYTES, total / (_BATCHES_PER_WORKER * runner.workers))
     tokenizer = tokenizer_version(settings.tokens.tokenizer)
-    groups = list(batches(entries, lambda entry: entry.annotation.size, limit)) or [()]
+    groups = list(batches(entries, lambda pair: pair[0].annotation.size, limit)) or [()]
     tasks = [Label(g, recipes, settings, tokenizer, f"{SCRATCH}/labels-{n}.json") for n, g in enumerate(groups)]
     runner.warm(len(tasks), "turnloom.recipes.labelling", "turnloom.manifests.shards")
     runner.run_all("Label", tasks)
@@ -92,8 +103,13 @@ def _description(catalogue: Catalogue, recipes: tuple[str, ...], special_tokens:
 def _rebuild(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runner: Runner, fingerprint: str) -> None:
     settings = catalogue.settings
     splits = assign_splits(catalogue.entries, settings.split, settings.seed)
-    labelled = _label(store, runner, [entry for entry in catalogue.entries if entry.id in splits.of], recipes, settings)
-    plans = plan_shards((s for batch in labelled for s in batch.samples), splits.of, settings.shards, settings.seed)
+    excluded = _excluded(settings) & splits.of.keys()
+    splits.rejects += (
+        Reject(name, "pack", "excluded", "listed in pack.exclude", "filter") for name in sorted(excluded)
+    )
+    entries = [(e, splits.of[e.id]) for e in catalogue.entries if e.id in splits.of and e.id not in excluded]
+    labelled = _label(store, runner, entries, recipes, settings)
+    plans = plan_shards((s for batch in labelled for s in batch.samples), settings.shards, settings.seed)
     rejects = [*catalogue.rejects, *splits.rejects, *(reject for batch in labelled for reject in batch.rejects)]
 
     from turnloom.manifests import dataset  # Arrow is slow to import, and a finished build does without it.
@@ -110,7 +126,9 @@ def _rebuild(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runne
 
 def pack_catalogue(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runner: Runner) -> Summary:
     tokenizer = tokenizer_version(catalogue.settings.tokens.tokenizer)
-    fingerprint = stable_hash(__version__, FORMAT_VERSION, catalogue, recipes, tokenizer)
+    fingerprint = stable_hash(
+        __version__, FORMAT_VERSION, catalogue, recipes, tokenizer, sorted(_excluded(catalogue.settings))
+    )
     if not is_finished(store, fingerprint):
         _rebuild(store, catalogue, recipes, runner, fingerprint)
     description = json.loads(store.read(DATASET))

@@ -74,7 +74,7 @@ def input_totals(catalogue: Catalogue, rejects: list[Reject]) -> dict[str, Any]:
     errors = [reject for reject in rejects if reject.kind == "error"]
     recorded_ms = sum(entry.recorded_ms for entry in catalogue.entries)
     return {
-        "items": len(kept) + len({reject.item for reject in rejects if reject.kind != "part"}),
+        "items": catalogue.items,
         "conversations": len(kept),
         "hours": hours(sum(entry.n_frames for entry in kept)),
         "whisper_share": round(sum(entry.whisper_ms for entry in catalogue.entries) / max(recorded_ms, 1), 4),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -18,11 +19,11 @@ from turnloom.storage.store import Store
 FILES = [*map(manifest_path, MANIFESTS), DATASET]
 
 
-def _samples(plan: ShardPlan) -> pa.Table:
-    rows = [
-        (s.key, s.recipe, plan.split, plan.path, s.conversation, s.user, s.start_frame, s.n_frames, s.lips is not None)
-        for s in plan.samples
-    ]
+def _samples(plan: ShardPlan, record: ShardRecord) -> pa.Table:
+    rows = []
+    for sample, (start, end) in zip(plan.samples, pairwise(record.offsets), strict=True):
+        where = sample.key, sample.recipe, plan.split, plan.path, sample.conversation, sample.user, sample.variant
+        rows.append((*where, sample.start_frame, sample.n_frames, sample.lips is not None, start, end - start))
     return to_table("samples", rows)
 
 
@@ -36,7 +37,8 @@ def write_manifests(
     pieces: dict[str, Iterable[pa.Table]] = {
         "words": gathered("words"),
         "turns": gathered("turns"),
-        "samples": (_samples(plan) for plan, _ in shards),
+        "speakers": gathered("speakers"),
+        "samples": (_samples(*shard) for shard in shards),
         "shards": [to_table("shards", rows)],
         "rejects": [to_table("rejects", list(map(astuple, rejects)))],
     }

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from turnloom.schemas import codec
@@ -27,12 +27,10 @@ def _deal(samples: Sequence[Sample], count: int, seed: int) -> list[list[Sample]
     return [sorted(shard, key=lambda sample: order[sample.key]) for shard in shards]
 
 
-def plan_shards(
-    samples: Iterable[Sample], splits: Mapping[str, Split], settings: ShardSettings, seed: int
-) -> list[ShardPlan]:
+def plan_shards(samples: Iterable[Sample], settings: ShardSettings, seed: int) -> list[ShardPlan]:
     groups: dict[tuple[str, Split], list[Sample]] = defaultdict(list)
     for sample in samples:
-        groups[sample.folder, splits[sample.conversation]].append(sample)
+        groups[sample.folder, sample.split].append(sample)
     plans = []
     for (folder, split), group in sorted(groups.items()):
         by_size = max(round(sum(sample.bytes for sample in group) / (settings.size_mb * 1e6)), 1)
@@ -45,7 +43,7 @@ def plan_shards(
 def contents_hash(plan: ShardPlan) -> str:
     return stable_hash(
         [
-            (s.key, [ref.digest for ref in (*s.labels.values(), s.audio, s.lips) if ref], s.start_frame, s.n_frames)
+            (s.key, [ref.digest for ref in (*s.labels.values(), *s.audio, s.lips) if ref], s.start_frame, s.n_frames)
             for s in plan.samples
         ]
     )

@@ -5,8 +5,9 @@ import tarfile
 from collections.abc import Iterator
 
 from turnloom.manifests.layout import contents_hash, record_path
-from turnloom.media.flac import flac_file
+from turnloom.media.flac import decode_flac, encode_flac, flac_file
 from turnloom.media.lips import lips_mp4
+from turnloom.media.waveform import headroom
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Ref
 from turnloom.schemas.clock import BLOCK_FRAMES, STEP_FRAMES, blocks_of
@@ -14,34 +15,47 @@ from turnloom.schemas.samples import Sample, ShardPlan, ShardRecord
 from turnloom.storage import blobs
 from turnloom.storage.store import Store
 
+_END = bytes(2 * tarfile.BLOCKSIZE)
+
+
+def cached_flac(store: Store, audio: Ref, start_frame: int, n_frames: int) -> bytes:
+    """Part of a track. The start and the length are multiples of STEP_FRAMES."""
+    return flac_file(blobs.read_blocks(store, audio, blocks_of(start_frame, n_frames, STEP_FRAMES)), n_frames)
+
 
 def _members(store: Store, sample: Sample) -> dict[str, bytes]:
-    def blocks(ref: Ref, block_frames: int) -> list[bytes]:
-        return blobs.read_blocks(store, ref, blocks_of(sample.start_frame, sample.n_frames, block_frames))
-
     members = {suffix: blobs.read(store, ref) for suffix, ref in sample.labels.items()}
-    members["flac"] = flac_file(blocks(sample.audio, STEP_FRAMES), sample.n_frames)
+    tracks = [cached_flac(store, ref, sample.start_frame, sample.n_frames) for ref in sample.audio]
+    if len(tracks) == 1:
+        members["flac"] = tracks[0]
+    elif tracks:
+        total = sum(map(decode_flac, tracks[1:]), decode_flac(tracks[0]))
+        members["flac"] = encode_flac(total * headroom(total))
     if sample.lips:
-        members["mp4"] = lips_mp4(blocks(sample.lips, BLOCK_FRAMES), sample.n_frames)
+        blocks = blobs.read_blocks(store, sample.lips, blocks_of(sample.start_frame, sample.n_frames, BLOCK_FRAMES))
+        members["mp4"] = lips_mp4(blocks, sample.n_frames)
     return members
 
 
-def _tar(store: Store, plan: ShardPlan) -> Iterator[bytes]:
-    """The archive in pieces, so that it is hashed as it is written. Owners and times stay zero."""
-    for sample in plan.samples:
-        for suffix, data in sorted(_members(store, sample).items()):
-            header = tarfile.TarInfo(f"{sample.key}.{suffix}")
-            header.size = len(data)
-            yield from (header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE))
-    yield bytes(2 * tarfile.BLOCKSIZE)
+def _tar_pieces(key: str, members: dict[str, bytes]) -> Iterator[bytes]:
+    """A sample's part of the archive. Owners and times stay zero."""
+    for suffix, data in sorted(members.items()):
+        header = tarfile.TarInfo(f"{key}.{suffix}")
+        header.size = len(data)
+        yield from (header.tobuf(tarfile.PAX_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE))
 
 
 def write_shard(store: Store, plan: ShardPlan) -> None:
     """Publishes the shard, and then its commit record."""
-    digest, size = hashlib.sha256(), 0
+    digest, offsets = hashlib.sha256(), [0]
     with store.create(plan.path) as file:
-        for piece in _tar(store, plan):
-            digest.update(piece)
-            size += file.write(piece)
-    record = ShardRecord(plan.path, contents_hash(plan), size, digest.hexdigest(), store.stamp(plan.path) or "")
+        for sample in plan.samples:
+            for piece in _tar_pieces(sample.key, _members(store, sample)):
+                digest.update(piece)
+                file.write(piece)
+            offsets.append(file.tell())
+        digest.update(_END)
+        size = offsets[-1] + file.write(_END)
+    stamp = store.stamp(plan.path) or ""
+    record = ShardRecord(plan.path, contents_hash(plan), size, digest.hexdigest(), stamp, tuple(offsets))
     store.write(record_path(plan.path), codec.encode(record))

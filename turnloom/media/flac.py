@@ -4,14 +4,16 @@ A FLAC frame decodes alone. The cache keeps each frame's body, and a sample is a
 bodies under new frame numbers and checksums (RFC 9639, section 9).
 """
 
+import io
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 import av
+import soundfile
 from fastcrc import crc8, crc16
 
-from turnloom.media.waveform import Waveform
+from turnloom.media.waveform import Samples, Waveform, from_pcm, to_pcm
 from turnloom.schemas.clock import FRAME_MS, FRAME_SAMPLES, SAMPLE_RATE, STEP_FRAMES, round_up
 
 _BLOCK_SAMPLES = STEP_FRAMES * FRAME_SAMPLES
@@ -64,3 +66,13 @@ def flac_file(blocks: Sequence[bytes], n_frames: int) -> bytes:
         frame = header + body
         parts += frame, crc16.umts(frame).to_bytes(2)
     return b"".join(parts)
+
+
+def decode_flac(flac: bytes) -> Samples:
+    return from_pcm(soundfile.read(io.BytesIO(flac), dtype="int16")[0])
+
+
+def encode_flac(samples: Samples) -> bytes:
+    file = io.BytesIO()
+    soundfile.write(file, to_pcm(samples), SAMPLE_RATE, format="FLAC", compression_level=3 / 8)
+    return file.getvalue()

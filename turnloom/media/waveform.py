@@ -16,6 +16,21 @@ Samples = NDArray[np.float32]
 
 _IN_MEMORY_BYTES = 4 << 20
 _FULL_SCALE = 32768
+_CEILING = 0.99
+
+
+def to_pcm(samples: Samples) -> NDArray[np.int16]:
+    scaled = samples * np.float32(_FULL_SCALE)
+    return np.rint(scaled, out=scaled).clip(-_FULL_SCALE, _FULL_SCALE - 1, out=scaled).astype(np.int16)
+
+
+def from_pcm(pcm: NDArray[np.int16]) -> Samples:
+    return pcm * np.float32(1 / _FULL_SCALE)
+
+
+def headroom(samples: Samples) -> float:
+    """The gain, at most 1, at which the samples do not clip."""
+    return _CEILING / max(float(samples.max(initial=_CEILING)), -float(samples.min(initial=0)))
 
 
 class Waveform:
@@ -30,7 +45,7 @@ class Waveform:
             self.append(samples)
 
     def append(self, samples: Samples) -> None:
-        pcm = np.clip(np.rint(samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16).tobytes()
+        pcm = to_pcm(samples).tobytes()
         self._file.seek(0, io.SEEK_END)
         self._file.write(pcm)
         self._digest.update(pcm)
@@ -57,7 +72,7 @@ class Waveform:
 
     def read(self, start_ms: int, end_ms: int) -> Samples:
         """`pcm` as floats."""
-        return self.pcm(start_ms, end_ms) * np.float32(1 / _FULL_SCALE)
+        return from_pcm(self.pcm(start_ms, end_ms))
 
     def blocks(self, block_ms: int) -> Iterator[Samples]:
         """The whole recording in order. The last block may be short."""

@@ -41,7 +41,7 @@ class WordTokenizer:
         if getattr(self._tokenizer.model, "dropout", None):
             self._tokenizer.model.dropout = None
         added = self._tokenizer.get_added_tokens_decoder()
-        self._reserved = {id_ for id_, token in added.items() if token.special}
+        self._reserved = {id_: token.content for id_, token in added.items() if token.special}
         first = max(self._tokenizer.get_vocab().values()) + 1
         self.special = {name: first + index for index, name in enumerate(SPECIAL_TOKENS)}
         self.encode = lru_cache(maxsize=200_000)(self._encode)
@@ -55,7 +55,7 @@ class WordTokenizer:
     def _encode(self, word: str) -> tuple[int, ...]:
         """At least one token, with a leading space, and no special token but the unknown-word one."""
         ids = self._ids(f" {word}")
-        if any(id_ in self._reserved and self._tokenizer.id_to_token(id_) in word for id_ in ids):
+        if any(id_ in self._reserved and self._reserved[id_] in word for id_ in ids):
             # A unigram vocabulary holds its special tokens as ordinary pieces too.
             ids = [id_ for piece in (f" {word[0]}", *word[1:]) for id_ in self._ids(piece)]
         if not ids:

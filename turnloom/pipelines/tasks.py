@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Entry, Ref, UnitResult
-from turnloom.schemas.inputs import Reject, Unit
+from turnloom.schemas.inputs import Reject, Split, Unit
 from turnloom.schemas.samples import ShardPlan
 from turnloom.schemas.settings import Settings
 from turnloom.storage.blobs import new_blob
@@ -83,7 +83,7 @@ class Annotate:
 class Label:
     """Writes a `Labelled` record to `result`."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[tuple[Entry, Split], ...]
     recipes: tuple[str, ...]
     settings: Settings
     tokenizer_version: str
@@ -91,7 +91,7 @@ class Label:
 
     @property
     def weight(self) -> int:
-        return sum(entry.annotation.size for entry in self.entries)
+        return sum(entry.annotation.size for entry, _ in self.entries)
 
     def run(self, store: Store) -> None:
         from turnloom.models.tokenizer import load_tokenizer
@@ -100,8 +100,8 @@ class Label:
         tokenizer = load_tokenizer(self.settings.tokens.tokenizer, self.tokenizer_version)
         with new_blob(store, SCRATCH) as blob:
             labeller = Labeller(store, blob, tokenizer, self.settings)
-            for entry in self.entries:
-                labeller.add(entry.annotation, self.recipes)
+            for entry, split in self.entries:
+                labeller.add(entry.annotation, split, self.recipes)
             labelled = labeller.finish()
         store.write(self.result, codec.encode(labelled))
 

@@ -1,119 +1,85 @@
 """Recipe `dual`: the user's audio with a delayed text stream and an undelayed event stream."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turnloom.models.tokenizer import WordTokenizer
 from turnloom.recipes import streams
+from turnloom.recipes.drafts import Draft, Material
+from turnloom.recipes.streams import Event
 from turnloom.recipes.windows import Window, cut_windows, total_frames
-from turnloom.schemas.annotations import AnnotatedTrack, Annotation
+from turnloom.schemas.annotations import AnnotatedTrack
 from turnloom.schemas.clock import FRAME_MS
-from turnloom.schemas.labels import Turn
-from turnloom.schemas.settings import Settings
+from turnloom.schemas.labels import Word
+
+Arrays = dict[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Labels:
-    """One sample's labels: `arrays` becomes its npz member, and `record` its json member."""
-
-    user: AnnotatedTrack
-    frames: range
-    arrays: dict[str, NDArray[Any]]
-    record: dict[str, Any]
+def word_record(word: Word, **more: Any) -> dict[str, Any]:
+    return {"word": word.word, "spoken": word.spoken, "start_ms": word.start_ms, "end_ms": word.end_ms, **more}
 
 
-class _User:
-    """The streams of the whole conversation with one speaker as the user."""
+def event_record(event: Event, frame: int, doubtful: bool) -> dict[str, Any]:
+    turn = event.turn
+    times = {"start_ms": turn.start_ms, "end_ms": turn.end_ms, "frame": frame}
+    return {"token": event.token, "kind": turn.kind, "speaker": turn.speaker, **times, "doubtful": doubtful}
 
-    def __init__(
-        self,
-        annotation: Annotation,
-        track: AnnotatedTrack,
-        turns: Sequence[Turn],
-        tokenizer: WordTokenizer,
-        settings: Settings,
-    ) -> None:
-        self.annotation, self.track = annotation, track
-        delay = settings.tokens.delay_ms // FRAME_MS
-        forms = (word.spoken if settings.tokens.form == "spoken" else word.word for word in track.words)
-        self.text = streams.place_words([w.start_ms for w in track.words], list(map(tokenizer.encode, forms)), delay)
-        self.events = streams.place_events(turns, track.speaker)
-        self.doubtful = streams.doubtful_words(track)
-        self.windows = list(cut_windows(annotation.n_frames, track.words, self.text, delay, settings.window))
 
-        length = total_frames(annotation.n_frames, self.text)
-        special = tokenizer.special
-        self.arrays: dict[str, NDArray[Any]] = {
-            "text": np.full(length, special["<EMP>"], np.int32),
-            "events": np.full(length, special["<EMP>" if len(annotation.tracks) > 1 else "<NULL>"], np.int32),
-            "text_mask": streams.text_mask(annotation, track, self.text, delay, length),
-            "events_mask": streams.events_mask(annotation, track, turns, self.events, length),
-        }
-        self.arrays["text"][self.text.frames] = self.text.ids
-        self.arrays["events"][[event.frame for event in self.events]] = [special[e.token] for e in self.events]
-        if track.lips:
-            self.arrays["lips_valid"] = streams.within(range(0, length * FRAME_MS, FRAME_MS), track.lips.valid)
-
-    def labels(self, window: Window) -> Labels | None:
-        start = window.frames.start
-        events = [event for event in self.events if event.frame in window.own]
-        if not window.words and not events:
-            return None
-        arrays = {name: array[start : window.frames.stop].copy() for name, array in self.arrays.items()}
-        for name, own in (("text_mask", window.text), ("events_mask", window.own)):
+def window_arrays(whole: Arrays, window: Window, user: AnnotatedTrack) -> Arrays:
+    """The window's part of a conversation's streams, masked wherever another window answers for them."""
+    start, stop = window.frames.start, window.frames.stop
+    arrays = {name: array[start:stop].copy() for name, array in whole.items()}
+    for name, own in (("text_mask", window.text), ("events_mask", window.own)):
+        if name in arrays:
             arrays[name][: own.start - start] = False
             arrays[name][own.stop - start :] = False
-        part = slice(window.words.start, window.words.stop)
-        placed = zip(
-            self.track.words[part],
-            (self.text.first[part] - start).tolist(),
-            (self.text.stop[part] - self.text.first[part]).tolist(),
-            self.doubtful[part].tolist(),
-            strict=True,
+    if user.lips:
+        arrays["lips_valid"] = streams.within(range(start * FRAME_MS, stop * FRAME_MS, FRAME_MS), user.lips.valid)
+    return arrays
+
+
+def user_draft(user: AnnotatedTrack, window: Window, arrays: Arrays, **record: Any) -> Draft:
+    record["mix"] = {"condition": "clean", "snr_db": None, "sources": []}
+    return Draft(user.speaker, window.frames, record, arrays, (user,), user.lips, mixable=True)
+
+
+def user_windows(material: Material, user: AnnotatedTrack, with_events: bool) -> Iterator[Draft | None]:
+    """Without events, that stream is `<NULL>` and masked throughout."""
+    annotation, special = material.annotation, material.tokenizer.special
+    delay = material.settings.tokens.delay_ms // FRAME_MS
+    tokens = [material.tokenizer.encode(material.form(word)) for word in user.words]
+    text = streams.place_words([word.start_ms for word in user.words], tokens, delay)
+    events: Sequence[Event] = streams.place_events(material.turns, user.speaker) if with_events else ()
+    length = total_frames(annotation.n_frames, text)
+    whole: Arrays = {
+        "text": np.full(length, special["<EMP>"], np.int32),
+        "events": np.full(length, special["<EMP>" if with_events else "<NULL>"], np.int32),
+        "text_mask": streams.text_mask(annotation, user, text, delay, length),
+        "events_mask": streams.events_mask(annotation, user, material.turns, events, length) & with_events,
+    }
+    whole["text"][text.frames] = text.ids
+    whole["events"][[event.frame for event in events]] = [special[event.token] for event in events]
+    first, doubtful = text.first.tolist(), streams.doubtful_words(user).tolist()
+
+    spans = [(word.start_ms, word.end_ms) for word in user.words]
+    for window in cut_windows(annotation.n_frames, spans, text, delay, material.settings.window):
+        start = window.frames.start
+        words = [
+            word_record(user.words[i], frame=first[i] - start, n_tokens=len(tokens[i]), doubtful=doubtful[i])
+            for i in window.words
+        ]
+        own = [
+            event_record(e, e.frame - start, not whole["events_mask"][e.frame]) for e in events if e.frame in window.own
+        ]
+        yield (
+            user_draft(user, window, window_arrays(whole, window, user), words=words, events=own)
+            if words or own
+            else None
         )
-        record = {
-            "conversation": self.annotation.id,
-            "user": self.track.speaker,
-            "language": self.annotation.language or "und",
-            "start_frame": start,
-            "n_frames": len(window.frames),
-            "words": [
-                {
-                    "word": word.word,
-                    "spoken": word.spoken,
-                    "start_ms": word.start_ms,
-                    "end_ms": word.end_ms,
-                    "frame": frame,
-                    "n_tokens": n_tokens,
-                    "doubtful": doubtful,
-                }
-                for word, frame, n_tokens, doubtful in placed
-            ],
-            "events": [
-                {
-                    "token": token,
-                    "kind": turn.kind,
-                    "speaker": turn.speaker,
-                    "start_ms": turn.start_ms,
-                    "end_ms": turn.end_ms,
-                    "frame": frame - start,
-                    "doubtful": not arrays["events_mask"][frame - start],
-                }
-                for frame, token, turn in events
-            ],
-            "mix": {"condition": "clean", "snr_db": None, "sources": []},
-        }
-        return Labels(self.track, window.frames, arrays, record)
 
 
-def dual(
-    annotation: Annotation, turns: Sequence[Turn], tokenizer: WordTokenizer, settings: Settings
-) -> Iterator[Labels | None]:
-    """Each speaker's windows in turn. None stands for a window with nothing of the user's to learn from."""
-    for track in annotation.tracks:
-        user = _User(annotation, track, turns, tokenizer, settings)
-        yield from map(user.labels, user.windows)
+def dual(material: Material) -> Iterator[Draft | None]:
+    for user in material.annotation.tracks:
+        yield from user_windows(material, user, with_events=len(material.annotation.tracks) > 1)

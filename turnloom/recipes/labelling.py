@@ -1,10 +1,9 @@
 """Cached annotations to samples' labels and manifest rows. No media are read."""
 
 import io
-import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any
 
@@ -14,15 +13,14 @@ from turnloom.annotators.turns import label_turns
 from turnloom.manifests.tables import to_stream
 from turnloom.models.tokenizer import WordTokenizer
 from turnloom.recipes import RECIPES
-from turnloom.recipes.dual import Labels
+from turnloom.recipes.drafts import Draft, Material
 from turnloom.recipes.streams import doubtful_words
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Annotation, Ref
 from turnloom.schemas.clock import BLOCK_FRAMES, STEP_FRAMES, blocks_of
-from turnloom.schemas.errors import BadInput
+from turnloom.schemas.errors import BadInput, Filtered
 from turnloom.schemas.hashing import stable_hash
-from turnloom.schemas.inputs import Reject
-from turnloom.schemas.labels import Turn
+from turnloom.schemas.inputs import Reject, Split
 from turnloom.schemas.samples import Labelled, Sample
 from turnloom.schemas.settings import Settings
 from turnloom.storage import blobs
@@ -30,10 +28,18 @@ from turnloom.storage.blobs import BlobWriter
 from turnloom.storage.store import Store
 
 
-def sample_key(conversation: str, user: str, start_frame: int) -> str:
+def sample_key(conversation: str, user: str, start_frame: int, variant: str = "") -> str:
     """Readable, unique, free of dots and slashes, and short enough for any tar reader."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", f"{conversation[-40:]}_{user[-16:]}").strip("-_")
-    return f"{name or 'sample'}_{stable_hash(conversation, user)[:16]}_{start_frame:07d}"
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", f"{conversation[-32:]}_{user[-10:]}").strip("-_")
+    key = f"{name or 'sample'}_{stable_hash(conversation, user)[:16]}_{start_frame:07d}"
+    return f"{key}_{variant}" if variant else key
+
+
+def _drafts(material: Material, recipes: Iterable[str]) -> dict[str, list[Draft | None]]:
+    drafts = {name: list(resolve_name(RECIPES[name])(material)) for name in recipes}
+    if not any(map(any, drafts.values())):
+        raise Filtered("no_sample", f"it has nothing that the recipe {' or '.join(drafts)} can use")
+    return drafts
 
 
 class Labeller:
@@ -44,58 +50,69 @@ class Labeller:
         self._samples: list[Sample] = []
         self._rejects: list[Reject] = []
         self._counts: Counter[str] = Counter()
-        self._rows: dict[str, list[tuple[Any, ...]]] = {"words": [], "turns": []}
+        self._rows: dict[str, list[tuple[Any, ...]]] = {"words": [], "turns": [], "speakers": []}
 
-    def add(self, ref: Ref, recipes: Iterable[str]) -> None:
+    def add(self, ref: Ref, split: Split, recipes: Iterable[str]) -> None:
         annotation = codec.decode(Annotation, blobs.read(self._store, ref))
         turns = label_turns({track.speaker: track.words for track in annotation.tracks}, self._settings.turns)
+        material = Material(annotation, turns, split, self._tokenizer, self._settings)
         try:
-            made = {
-                name: list(resolve_name(RECIPES[name])(annotation, turns, self._tokenizer, self._settings))
-                for name in recipes
-            }
+            drafts = _drafts(material, recipes)
         except BadInput as error:
             self._rejects.append(Reject.of(annotation.id, "pack", error))
             return
-        self._add_rows(annotation, turns)
-        for recipe, windows in made.items():
-            self._counts["windows_dropped"] += sum(labels is None for labels in windows)
-            self._samples += (self._sample(recipe, annotation.id, labels) for labels in windows if labels)
+        self._add_rows(material)
+        for recipe, windows in drafts.items():
+            self._counts["windows_dropped"] += sum(draft is None for draft in windows)
+            self._samples += (self._sample(recipe, material, draft) for draft in windows if draft)
 
-    def _add_rows(self, annotation: Annotation, turns: Sequence[Turn]) -> None:
+    def _add_rows(self, material: Material) -> None:
+        annotation = material.annotation
+        name = annotation.id
         for track in annotation.tracks:
             doubtful = doubtful_words(track).tolist()
-            self._rows["words"] += (
-                (annotation.id, track.speaker, index, *word, doubtful[index]) for index, word in enumerate(track.words)
-            )
+            self._rows["words"] += ((name, track.speaker, i, *word, doubtful[i]) for i, word in enumerate(track.words))
             self._counts.update(words=len(doubtful), doubtful_words=sum(doubtful))
+            facts = material.split, annotation.language, *track.recorded, track.role, track.assistant
+            self._rows["speakers"].append((name, track.speaker, track.person, *facts))
         self._rows["turns"] += (
-            (annotation.id, t.speaker, t.kind, t.start_ms, t.end_ms, t.text, t.partner) for t in turns
+            (name, t.speaker, t.kind, t.start_ms, t.end_ms, t.text, t.partner) for t in material.turns
         )
+        for turn in material.turns:
+            if turn.partner is not None and turn.kind != "overlap":
+                self._counts["<SOB>" if turn.kind == "backchannel" else "<SOT>"] += 1
 
     def _media_bytes(self, ref: Ref, frames: range, block_frames: int) -> int:
         return int(blobs.block_sizes(self._store, ref)[blocks_of(frames.start, len(frames), block_frames)].sum())
 
-    def _sample(self, recipe: str, conversation: str, labels: Labels) -> Sample:
-        npz = io.BytesIO()
-        np.savez(npz, allow_pickle=False, **labels.arrays)
-        members = {"json": json.dumps(labels.record, separators=(",", ":")).encode(), "npz": npz.getvalue()}
-        self._counts.update(event["token"] for event in labels.record["events"])
-        user, frames = labels.user, labels.frames
-        size = sum(map(len, members.values())) + self._media_bytes(user.audio, frames, STEP_FRAMES)
-        if user.lips:
-            size += self._media_bytes(user.lips.blocks, frames, BLOCK_FRAMES)
+    def _sample(self, recipe: str, material: Material, draft: Draft) -> Sample:
+        annotation, frames = material.annotation, draft.frames
+        persons = tuple(sorted({track.person for track in annotation.tracks}))
+        record = {"recipe": recipe, "conversation": annotation.id, "user": draft.user, "persons": persons}
+        record |= {"language": annotation.language or "und", "start_frame": frames.start, "n_frames": len(frames)}
+        members = {"json": codec.encode(record | draft.record)}
+        if draft.arrays:
+            np.savez(npz := io.BytesIO(), allow_pickle=False, **draft.arrays)
+            members["npz"] = npz.getvalue()
+        audio = tuple(dict.fromkeys(track.audio for track in draft.tracks))
+        size = sum(map(len, members.values()))
+        size += max((self._media_bytes(ref, frames, STEP_FRAMES) for ref in audio), default=0)
+        size += self._media_bytes(draft.lips.blocks, frames, BLOCK_FRAMES) if draft.lips else 0
         return Sample(
-            key=sample_key(conversation, user.speaker, frames.start),
+            key=sample_key(annotation.id, draft.user, frames.start, draft.variant),
             recipe=recipe,
-            conversation=conversation,
-            user=user.speaker,
+            split=material.split,
+            conversation=annotation.id,
+            user=draft.user,
+            persons=persons,
+            variant=draft.variant,
             start_frame=frames.start,
             n_frames=len(frames),
             labels={suffix: self._blob.add(data) for suffix, data in members.items()},
-            audio=user.audio,
-            lips=user.lips.blocks if user.lips else None,
+            audio=audio,
+            lips=draft.lips.blocks if draft.lips else None,
             bytes=size,
+            mixable=draft.mixable,
         )
 
     def finish(self) -> Labelled:

@@ -1,7 +1,7 @@
 """A user's text and event streams over a whole conversation, with their masks."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -116,7 +116,7 @@ def _after_unknown_speech(user: AnnotatedTrack, others: Sequence[AnnotatedTrack]
 def events_mask(
     annotation: Annotation, user: AnnotatedTrack, turns: Sequence[Turn], events: Sequence[Event], length: int
 ) -> Mask:
-    others: Mapping[str, AnnotatedTrack] = {t.speaker: t for t in annotation.tracks if t.speaker != user.speaker}
+    others = {t.speaker: t for t in annotation.tracks if t.speaker != user.speaker}
     mask = np.arange(length) < annotation.n_frames
     unknown = chain(
         *(track.doubtful for track in annotation.tracks),

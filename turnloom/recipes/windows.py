@@ -8,7 +8,6 @@ import numpy as np
 from turnloom.recipes.streams import Text
 from turnloom.schemas.clock import BLOCK_FRAMES, FRAME_MS, STEP_FRAMES, frame_ceil, frame_floor, round_up
 from turnloom.schemas.errors import BadInput
-from turnloom.schemas.labels import Word
 from turnloom.schemas.settings import WindowSettings
 
 
@@ -31,14 +30,14 @@ def total_frames(n_frames: int, text: Text) -> int:
 
 
 def cut_windows(
-    n_frames: int, words: Sequence[Word], text: Text, delay_frames: int, settings: WindowSettings
+    n_frames: int, words: Sequence[tuple[int, int]], text: Text, delay_frames: int, settings: WindowSettings
 ) -> Iterator[Window]:
-    """The longest windows that hold the audio and the tokens of all their own words."""
+    """The longest windows that hold the audio and the tokens of all their own words, given as (start_ms, end_ms)."""
     total = total_frames(n_frames, text)
-    starts = np.array([frame_floor(word.start_ms) for word in words], np.int64)
+    starts = np.array([frame_floor(start) for start, _ in words], np.int64)
     # Entry i of each: where the first i words' tokens end, and where their audio does.
     token_ends = np.concatenate([[0], text.stop])
-    audio_ends = np.maximum.accumulate([0, *(frame_ceil(word.end_ms) for word in words)])
+    audio_ends = np.maximum.accumulate([0, *(frame_ceil(end) for _, end in words)])
 
     def window(start: int, previous: Window, stop: int) -> Window:
         count = len(words) if stop >= n_frames else int(np.searchsorted(starts, stop))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from turnloom.schemas.inputs import Reject, Split
+from turnloom.schemas.inputs import Line, Reject, Split
 from turnloom.schemas.labels import Span, Word
 from turnloom.schemas.settings import Settings
 
@@ -27,14 +27,21 @@ class Lips:
 
 @dataclass(frozen=True, slots=True)
 class AnnotatedTrack:
-    """`audio` is FLAC blocks from frame 0 of the conversation; `recorded` is the part that the file covers."""
+    """`audio` is FLAC blocks from frame 0 of the conversation; `recorded` is the part that the file covers.
+
+    `script` holds those of the track's lines that say whether they address the assistant, or carry a thought.
+    """
 
     speaker: str
+    person: str
     words: tuple[Word, ...]
     doubtful: tuple[Span, ...]
     recorded: Span
     audio: Ref
     lips: Lips | None = None
+    role: str | None = None
+    assistant: bool = False
+    script: tuple[Line, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +50,7 @@ class Annotation:
     language: str | None
     n_frames: int
     tracks: tuple[AnnotatedTrack, ...]
+    text: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +79,10 @@ class UnitResult:
 
 @dataclass(frozen=True, slots=True)
 class Catalogue:
-    """The outcome of every item of the last `annotate`."""
+    """The outcome of every item of the last `annotate`. `items` is how many were listed."""
 
     corpus: str
+    items: int
     settings: Settings
     models: dict[str, Any]
     entries: tuple[Entry, ...]

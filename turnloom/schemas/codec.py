@@ -17,6 +17,6 @@ def encode(record: Any) -> bytes:
     return _adapter(type(record)).dump_json(record)
 
 
-def decode(kind: type[T], data: bytes) -> T:
+def decode(kind: type[T], data: bytes | str) -> T:
     """Raises ValueError if `data` is not such a record."""
     return _adapter(kind).validate_json(data)

@@ -73,13 +73,16 @@ class Line:
     `text` is written words with the corpus's markup removed. Sounds that are not words stay as
     bracketed tags, such as `[laughter]` or `[noise]`; speech that the transcriber could not make
     out is `[unintelligible]`. `word_times`, where the corpus has them, holds (start_ms, end_ms)
-    or None for each piece of `text.split()`.
+    or None for each piece of `text.split()`. A script can say whether the line is `addressed` to the
+    assistant, and give the assistant's `thought`: before its own line, or on hearing another's.
     """
 
     text: str
     start_ms: int | None = None
     end_ms: int | None = None
     word_times: tuple[tuple[int, int] | None, ...] | None = None
+    addressed: bool | None = None
+    thought: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +117,8 @@ class Conversation:
     `split` is the corpus's own. `language` is an ISO 639-1 code where the corpus states it.
     A conversation whose detected language is not `required_language` is filtered out.
     `max_length_gap_ms` is how far the tracks' decoded lengths may differ, where the corpus
-    records them together and a larger gap means a broken pair.
+    records them together and a larger gap means a broken pair. `text` is a caption of the sound, whose
+    words are then not looked for; or, with no track, a plain document.
     """
 
     id: str
@@ -123,3 +127,4 @@ class Conversation:
     language: str | None = None
     required_language: str | None = None
     max_length_gap_ms: int | None = None
+    text: str | None = None

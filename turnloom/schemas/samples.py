@@ -10,20 +10,24 @@ from turnloom.schemas.inputs import Reject, Split
 class Sample:
     """A sample whose media are still in the cache.
 
-    `labels` maps a member's suffix to its bytes. The media are `n_frames` frames of `audio`
-    and `lips`, from `start_frame`. `bytes` is close to the sample's size in a shard.
+    `labels` maps a member's suffix to its bytes. The media are `n_frames` frames of `lips`
+    and of the sum of `audio`, from `start_frame`. `bytes` is close to the sample's size in a shard.
     """
 
     key: str
     recipe: str
+    split: Split
     conversation: str
     user: str
+    persons: tuple[str, ...]
+    variant: str
     start_frame: int
     n_frames: int
     labels: dict[str, Ref]
-    audio: Ref
+    audio: tuple[Ref, ...]
     lips: Ref | None
     bytes: int
+    mixable: bool = False
 
     @property
     def folder(self) -> str:
@@ -50,10 +54,14 @@ class ShardPlan:
 
 @dataclass(frozen=True, slots=True)
 class ShardRecord:
-    """A published shard. `contents` hashes its plan, and `stamp` changes if the file is touched."""
+    """A published shard. `contents` hashes its plan, and `stamp` changes if the file is touched.
+
+    Sample i takes the bytes from `offsets[i]` to `offsets[i + 1]`.
+    """
 
     path: str
     contents: str
     bytes: int
     sha256: str
     stamp: str
+    offsets: tuple[int, ...]

@@ -2,23 +2,19 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from turnloom.schemas.clock import BLOCK_FRAMES, FRAME_MS, frame_ceil
+from turnloom.schemas.group import Group, Name, Share
 
-Name = Annotated[str, Field(min_length=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}|auto)$")]
-
-
-class Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class WordSettings(Group):
     source: Literal["auto", "transcript", "whisper"] = "auto"
     timing: Literal["auto", "sphinx", "mfa", "whisper", "given"] = "auto"
     language: Language = "auto"
+    corrections: Name | None = None
 
 
 class WhisperSettings(Group):
@@ -90,6 +86,10 @@ class ShardSettings(Group):
     count: int | None = Field(None, gt=0)
 
 
+class PackSettings(Group):
+    exclude: Name | None = None
+
+
 class Settings(Group):
     seed: int = 0
     words: WordSettings = WordSettings()
@@ -104,6 +104,7 @@ class Settings(Group):
     loss: LossSettings = LossSettings()
     split: SplitSettings = SplitSettings()
     shards: ShardSettings = ShardSettings()
+    pack: PackSettings = PackSettings()
 
     @model_validator(mode="after")
     def _leave_room_in_a_window(self) -> Self:

@@ -26,6 +26,17 @@ MANIFESTS = {
     "turns": _schema(
         conversation=_TEXT, speaker=_TEXT, kind=_TEXT, start_ms=_INT, end_ms=_INT, text=_TEXT, partner=_TEXT
     ),
+    "speakers": _schema(
+        conversation=_TEXT,
+        speaker=_TEXT,
+        person=_TEXT,
+        split=_TEXT,
+        language=_TEXT,
+        start_ms=_INT,
+        end_ms=_INT,
+        role=_TEXT,
+        assistant=pa.bool_(),
+    ),
     "samples": _schema(
         key=_TEXT,
         recipe=_TEXT,
@@ -33,9 +44,12 @@ MANIFESTS = {
         shard=_TEXT,
         conversation=_TEXT,
         user=_TEXT,
+        variant=_TEXT,
         start_frame=_INT,
         n_frames=_INT,
         video=pa.bool_(),
+        offset=_INT,
+        bytes=_INT,
     ),
     "shards": _schema(path=_TEXT, recipe=_TEXT, split=_TEXT, samples=_INT, bytes=_INT, sha256=_TEXT),
     "rejects": _schema(item=_TEXT, stage=_TEXT, reason=_TEXT, detail=_TEXT, kind=_TEXT),

@@ -16,7 +16,7 @@ from turnloom.schemas.inputs import Source
 
 OUT_MARKER = ".turnloom"
 """A file of this name marks a folder as an OUT."""
-OUT_NAMES = ("cache", "shards", "manifests", "dataset.json")
+OUT_NAMES = ("cache", "shards", "manifests", "audit", "dataset.json")
 """What Turnloom writes in an OUT. None of it is ever read as input."""
 
 _CHUNK_BYTES = 1 << 22

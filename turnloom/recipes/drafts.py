@@ -1,0 +1,51 @@
+"""What a recipe takes and gives.
+
+A recipe is a function from `Material` to `Draft`s. It yields None for a window that it drops,
+and raises BadInput for a conversation that it cannot use.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from turnloom.models.tokenizer import WordTokenizer
+from turnloom.schemas.annotations import AnnotatedTrack, Annotation, Lips
+from turnloom.schemas.inputs import Split
+from turnloom.schemas.labels import Turn, Word
+from turnloom.schemas.settings import Settings
+
+
+@dataclass(frozen=True)
+class Material:
+    annotation: Annotation
+    turns: Sequence[Turn]
+    split: Split
+    tokenizer: WordTokenizer
+    settings: Settings
+
+    def form(self, word: Word) -> str:
+        """The word as the tokens spell it."""
+        return word.spoken if self.settings.tokens.form == "spoken" else word.word
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One sample. `record` becomes its json member, and `arrays`, if any, its npz member.
+
+    `user` is the speaker whom the sample is about. Its flac member is the sum of `tracks` over
+    `frames`, which start at a multiple of BLOCK_FRAMES and end at a multiple of STEP_FRAMES.
+    `variant` (letters, digits and hyphens) tells apart samples of the same user and start.
+    `mixable` lets `mix.noise` add to the audio; the record then needs `words` and `mix`.
+    The record gains `recipe`, `conversation`, `user`, `persons`, `language`, `start_frame` and `n_frames`.
+    """
+
+    user: str
+    frames: range
+    record: dict[str, Any]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    tracks: tuple[AnnotatedTrack, ...] = ()
+    lips: Lips | None = None
+    variant: str = ""
+    mixable: bool = False
