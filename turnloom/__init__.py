@@ -14,7 +14,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["TurnloomError", "UsageError", "annotate", "build", "demo", "pack"]
 
-_COMMANDS = {"annotate": "building", "build": "building", "pack": "building", "demo": "demo"}
+_COMMANDS = {
+    "annotate": "building",
+    "build": "building",
+    "pack": "building",
+    "synth": "synthesis",
+    "cast": "casting",
+    "audit": "auditing",
+    "export": "exporting",
+    "score": "scoring",
+    "demo": "demo",
+    "doctor": "doctor",
+}
 
 # These libraries report usage unless told otherwise before they are imported.
 os.environ.update(

@@ -9,6 +9,7 @@ from turnloom.annotators.words import check_words, words_version
 from turnloom.corpora import READERS_VERSION, list_corpus
 from turnloom.pipelines.runner import Runner
 from turnloom.pipelines.tasks import Annotate, PendingUnit, batches
+from turnloom.recipes import default_recipes
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Catalogue
 from turnloom.schemas.errors import UsageError
@@ -79,7 +80,7 @@ def _annotate_pending(listing: Listing, runner: Runner) -> Iterator[Reject]:
             yield Reject(item.id, "annotate", "crashed", f"{files}: {cause}")
 
 
-def annotate_listing(store: Store, listing: Listing, runner: Runner) -> Catalogue:
+def annotate_listing(store: Store, listing: Listing, recipes: tuple[str, ...], runner: Runner) -> Catalogue:
     cache = listing.cache
     cache.refresh()
     cache.remove_uncommitted()
@@ -91,6 +92,7 @@ def annotate_listing(store: Store, listing: Listing, runner: Runner) -> Catalogu
         corpus=listing.corpus,
         items=listing.items + sum(reject.kind != "part" for reject in listing.rejects),
         settings=listing.settings,
+        recipes=recipes or default_recipes(listing.corpus),
         models=listing.models,
         entries=tuple(sorted((entry for result in results for entry in result.entries), key=lambda entry: entry.id)),
         rejects=tuple(sorted(rejects, key=lambda reject: (reject.item, reject.stage, reject.detail))),

@@ -12,17 +12,7 @@ from turnloom.schemas.errors import BadInput, UsageError
 from turnloom.schemas.settings import PRESETS, Settings
 from turnloom.storage.sources import absolute, read_text, stat
 
-_MAY_BE_PATHS = (
-    "whisper.model",
-    "tokens.tokenizer",
-    "voxceleb2.list",
-    "words.corrections",
-    "pack.exclude",
-    "mfa.program",
-    "mfa.dictionary",
-    "mfa.acoustic_model",
-    "mfa.g2p_model",
-)
+_MAY_BE_PATHS = {f"{name}.{key}" for name, group in Settings() for key in getattr(group, "paths", ())}
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

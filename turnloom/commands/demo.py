@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from turnloom.commands.building import Options, Path, build
+from turnloom.commands.building import build
 from turnloom.commands.demo_corpora import CALL, CLIP, FILES
+from turnloom.commands.options import Options, Path
 from turnloom.commands.summary import Summary
 from turnloom.manifests import DATASET
 from turnloom.manifests.tables import manifest_path

@@ -81,14 +81,14 @@ def _output_totals(labelled: Sequence[Labelled], shards: Sequence[tuple[ShardPla
     }
 
 
-def _description(catalogue: Catalogue, recipes: tuple[str, ...], special_tokens: dict[str, int]) -> dict[str, Any]:
+def _description(catalogue: Catalogue, special_tokens: dict[str, int]) -> dict[str, Any]:
     settings = catalogue.settings
     loss = settings.loss
     return {
         "format_version": FORMAT_VERSION,
         "turnloom": __version__,
         "corpus": catalogue.corpus,
-        "recipes": recipes,
+        "recipes": catalogue.recipes,
         "sample_rate": SAMPLE_RATE,
         "frame_ms": FRAME_MS,
         "tokenizer": settings.tokens.tokenizer,
@@ -100,7 +100,7 @@ def _description(catalogue: Catalogue, recipes: tuple[str, ...], special_tokens:
     }
 
 
-def _rebuild(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runner: Runner, fingerprint: str) -> None:
+def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: str) -> None:
     settings = catalogue.settings
     splits = assign_splits(catalogue.entries, settings.split, settings.seed)
     excluded = _excluded(settings) & splits.of.keys()
@@ -108,7 +108,7 @@ def _rebuild(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runne
         Reject(name, "pack", "excluded", "listed in pack.exclude", "filter") for name in sorted(excluded)
     )
     entries = [(e, splits.of[e.id]) for e in catalogue.entries if e.id in splits.of and e.id not in excluded]
-    labelled = _label(store, runner, entries, recipes, settings)
+    labelled = _label(store, runner, entries, catalogue.recipes, settings)
     plans = plan_shards((s for batch in labelled for s in batch.samples), settings.shards, settings.seed)
     rejects = [*catalogue.rejects, *splits.rejects, *(reject for batch in labelled for reject in batch.rejects)]
 
@@ -121,15 +121,13 @@ def _rebuild(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runne
             "totals": input_totals(catalogue, rejects) | _output_totals(labelled, shards),
             "notes": [*catalogue.notes, *splits.notes],
         }
-        dataset.write_description(store, _description(catalogue, recipes, labelled[0].special_tokens) | outcome)
+        dataset.write_description(store, _description(catalogue, labelled[0].special_tokens) | outcome)
 
 
-def pack_catalogue(store: Store, catalogue: Catalogue, recipes: tuple[str, ...], runner: Runner) -> Summary:
+def pack_catalogue(store: Store, catalogue: Catalogue, runner: Runner) -> Summary:
     tokenizer = tokenizer_version(catalogue.settings.tokens.tokenizer)
-    fingerprint = stable_hash(
-        __version__, FORMAT_VERSION, catalogue, recipes, tokenizer, sorted(_excluded(catalogue.settings))
-    )
+    fingerprint = stable_hash(__version__, FORMAT_VERSION, catalogue, tokenizer, sorted(_excluded(catalogue.settings)))
     if not is_finished(store, fingerprint):
-        _rebuild(store, catalogue, recipes, runner, fingerprint)
+        _rebuild(store, catalogue, runner, fingerprint)
     description = json.loads(store.read(DATASET))
     return Summary(store.root, description["totals"], description["notes"])

@@ -1,9 +1,11 @@
 """Runs a phase's tasks through Beam, with a progress bar. Beam is imported only when there is work."""
 
+import logging
 import os
 import pickle
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from rich.console import Console
@@ -22,6 +24,19 @@ RUNNERS: dict[str, "Runner"] = {}
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _without_beam_logs() -> Iterator[None]:
+    """Beam also logs to the root logger, and would give it a handler for good if it had none."""
+    handler, level = logging.NullHandler(), logging.root.manager.disable
+    logging.root.addHandler(handler)
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(level)
+        logging.root.removeHandler(handler)
 
 
 class Runner:
@@ -73,10 +88,11 @@ class Runner:
         with Progress(*columns, remaining, console=Console(stderr=True), speed_estimate_period=3600) as progress:
             bar = progress.add_task(label, total=sum(ticket.weight for ticket in tickets))
             self._advance = lambda weight: progress.advance(bar, weight)
-            from turnloom.pipelines.transforms import run_pipeline
-
             try:
-                run_pipeline(label, tickets, self._name, self.workers, self._flags)
+                with _without_beam_logs():
+                    from turnloom.pipelines.transforms import run_pipeline
+
+                    run_pipeline(label, tickets, self._name, self.workers, self._flags)
             except Exception:
                 if not self._error:
                     raise

@@ -1,6 +1,5 @@
 """The one Beam chain that every phase runs: tickets in, outcomes out, one leaf."""
 
-import logging
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
@@ -38,12 +37,6 @@ def local_options(flags: Sequence[str], bundles: int) -> PipelineOptions:
 
 
 def run_pipeline(label: str, tickets: Sequence[Ticket], runner: str, workers: int, flags: Sequence[str]) -> None:
-    logger = logging.getLogger("apache_beam")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        options = local_options(flags, min(len(tickets), _BUNDLES_PER_WORKER * workers))
-        with beam.Pipeline(FnApiRunner(), options) as pipeline:
-            _ = pipeline | "Tickets" >> beam.Create(tickets) | label >> beam.ParDo(RunTask(runner))
-    finally:
-        logger.setLevel(level)
+    options = local_options(flags, min(len(tickets), _BUNDLES_PER_WORKER * workers))
+    with beam.Pipeline(FnApiRunner(), options) as pipeline:
+        _ = pipeline | "Tickets" >> beam.Create(tickets) | label >> beam.ParDo(RunTask(runner))

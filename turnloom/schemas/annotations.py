@@ -84,6 +84,7 @@ class Catalogue:
     corpus: str
     items: int
     settings: Settings
+    recipes: tuple[str, ...]
     models: dict[str, Any]
     entries: tuple[Entry, ...]
     rejects: tuple[Reject, ...]

@@ -6,11 +6,15 @@ from pydantic import Field, model_validator
 
 from turnloom.schemas.clock import BLOCK_FRAMES, FRAME_MS, frame_ceil
 from turnloom.schemas.group import Group, Name, Share
+from turnloom.schemas.moderator_settings import ModeratorSettings
+from turnloom.schemas.synth_settings import LlmSettings, SynthSettings, TimelineSettings, TtsSettings
 
 Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}|auto)$")]
 
 
 class WordSettings(Group):
+    paths = ("corrections",)
+
     source: Literal["auto", "transcript", "whisper"] = "auto"
     timing: Literal["auto", "sphinx", "mfa", "whisper", "given"] = "auto"
     language: Language = "auto"
@@ -18,11 +22,15 @@ class WordSettings(Group):
 
 
 class WhisperSettings(Group):
+    paths = ("model",)
+
     model: Name = "openai/whisper-large-v3-turbo"
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 
 class MfaSettings(Group):
+    paths = ("program", "dictionary", "acoustic_model", "g2p_model")
+
     program: Name | None = None
     dictionary: Name = "english_us_arpa"
     acoustic_model: Name = "english_us_arpa"
@@ -37,6 +45,8 @@ class LipSettings(Group):
 
 
 class VoxCelebSettings(Group):
+    paths = ("list",)
+
     language: str = Field("en", pattern=r"^[a-z]{2,3}$")
     """A language code, or `any`."""
     list: Name | None = None
@@ -51,6 +61,8 @@ class TurnSettings(Group):
 
 
 class TokenSettings(Group):
+    paths = ("tokenizer",)
+
     tokenizer: Name = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     delay_ms: int = Field(1000, ge=0, le=10_000, multiple_of=FRAME_MS)
     form: Literal["spoken", "written"] = "spoken"
@@ -87,6 +99,8 @@ class ShardSettings(Group):
 
 
 class PackSettings(Group):
+    paths = ("exclude",)
+
     exclude: Name | None = None
 
 
@@ -105,6 +119,11 @@ class Settings(Group):
     split: SplitSettings = SplitSettings()
     shards: ShardSettings = ShardSettings()
     pack: PackSettings = PackSettings()
+    moderator: ModeratorSettings = ModeratorSettings()
+    synth: SynthSettings = SynthSettings()
+    llm: LlmSettings = LlmSettings()
+    tts: TtsSettings = TtsSettings()
+    timeline: TimelineSettings = TimelineSettings()
 
     @model_validator(mode="after")
     def _leave_room_in_a_window(self) -> Self:
@@ -114,8 +133,8 @@ class Settings(Group):
         return self
 
 
-ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact")
-"""The groups that `annotate` reads. `pack` reads the others."""
+ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact", "synth", "tts", "timeline")
+"""The groups that `annotate` and `synth` read. `pack` reads the others."""
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
