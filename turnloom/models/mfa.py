@@ -1,5 +1,6 @@
 """Montreal Forced Aligner, run as a program."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,14 +62,16 @@ def check(settings: MfaSettings) -> None:
 
 
 def version(settings: MfaSettings) -> Any:
-    """The installed release and each model's name, size and time of change, without starting the program."""
+    """The installed release and each model's digest, without starting the program."""
     releases = sorted(path.stem for path in find_program(settings).parents[1].glob("conda-meta/montreal-forced-*"))
-    files = [
-        file
-        for model in _models(settings).values()
-        for file in (sorted(model.rglob("*")) if model.is_dir() else [model])
-    ]
-    return [releases, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]]
+    files = [file for model in _models(settings).values() for file in (model, *sorted(model.rglob("*")))]
+    return [releases, [_digest(file, file.stat().st_mtime_ns) for file in files if file.is_file()]]
+
+
+@cache
+def _digest(path: Path, changed_ns: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def can_align(settings: MfaSettings, language: str) -> bool:

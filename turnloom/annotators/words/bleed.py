@@ -26,7 +26,7 @@ from turnloom.annotators.words.hops import (
     spectral_power,
     widen,
 )
-from turnloom.annotators.words.leaks import MARGIN, Leak, ringing
+from turnloom.annotators.words.leaks import Leak, ringing
 from turnloom.schemas.labels import Span
 from turnloom.schemas.spans import merge
 
@@ -35,7 +35,9 @@ _VOICE_BINS = slice(4, 112)  # 125 to 3,500 Hz, which a telephone carries too.
 _LAG_HOPS = range(-6, 32)
 _SAMPLES = 24
 _LEAST_LIKENESS = 0.25
-_OWN_SHARE = 0.35
+_MARGIN = 14.0
+"""A bin is the speaker's own when it holds this many times the power that bleed and noise would put there."""
+_OWN_SHARE = 0.22
 _RING_MS = 400
 
 
@@ -80,8 +82,9 @@ def _explained(own: Activity, leaks: list[Leak], exposed: Flags) -> Flags:
         window = hops(*span)
         power = spectral_power(own.waveform, span.start_ms, window.stop - window.start)
         leaked = sum(leak.power(window.start, len(power)) for leak in leaks)
-        above[window] = (power * (power > MARGIN * (leaked + noise)))[:, 3:].sum(1)
-        total[window] = power[:, 3:].sum(1)
+        weight = np.sqrt(power[:, 3:])  # By amplitude, so that one harmonic on a resonance does not decide.
+        above[window] = (weight * (power > _MARGIN * (leaked + noise))[:, 3:]).sum(1)
+        total[window] = weight.sum(1)
     share = above / (total + 1e-12)
     alone = np.zeros(len(share), bool)
     for start, end in runs(smooth(share, 3) > _OWN_SHARE * 0.6):

@@ -10,8 +10,7 @@ from turnloom.media.waveform import Samples, Waveform
 from turnloom.schemas.clock import SAMPLES_PER_MS
 from turnloom.schemas.labels import Span
 
-MARGIN = 6.0
-"""A bin is the speaker's own when it holds this many times the power that bleed would put there."""
+_OVERSUBTRACTION = 3.0
 _TAIL_HOPS = 32
 _DECAY = 0.7  # For each hop: 60 dB in 0.6 s, a lively room.
 _LEFT = 0.04
@@ -53,7 +52,7 @@ def without_leaks(waveform: Waveform, leaks: Sequence[Leak], span: Span, muted: 
         return waveform.read(*span)
     spectrum = spectra(waveform, first * HOP_MS, n_hops)
     power = np.abs(spectrum) ** 2
-    mask = np.maximum(1 - (MARGIN / 2) * leaked / (power + 1e-12), _LEFT)
+    mask = np.maximum(1 - _OVERSUBTRACTION * leaked / (power + 1e-12), _LEFT)
     mask[_take(muted, first, n_hops)] = _LEFT
     frames = np.fft.irfft(spectrum * mask) * WINDOW
     samples = (frames[:-1, HOP:] + frames[1:, :HOP]).ravel().astype(np.float32)
