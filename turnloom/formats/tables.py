@@ -20,7 +20,9 @@ _LONGEST_CELL = 1 << 24
 _CLOCK = re.compile(r"(-?)(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBERS = {
-    mark: re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?")
+    mark: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+    )
     for mark, groups in ((".", r",\s'’"), (",", r".\s'’"))
 }
 
