@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from turnloom.media.waveform import Samples
 
-VERSION = "sphinx-0"
+VERSION = "sphinx-1"
 
 
 class AlignedWord(NamedTuple):
-    """Times are relative to the clip."""
+    """Times are relative to the clip. `confidence` is the probability that the word was said, within 100 ms of there."""
 
     start_ms: int
     end_ms: int
@@ -18,38 +18,25 @@ class AlignedWord(NamedTuple):
 
 
 class Sphinx:
-    def __init__(self) -> None:
-        from pocketsphinx import Decoder
+    """Every result depends on its call alone. Clips are 0.2 to about 30 s: memory grows with the square of the length."""
 
-        self._decoder = Decoder(lm=None, bestpath=False, beam=1e-120, pbeam=1e-120, wbeam=1e-100, loglevel="FATAL")
+    def __init__(self) -> None:
+        from turnloom.models.sphinx.aligner import Aligner
+
+        self._aligner = Aligner()
 
     def knows(self, word: str) -> bool:
-        return self._decoder.lookup_word(word) is not None
+        """Whether the dictionary has this spoken form. Other words are aligned too, by a guess from their spelling."""
+        return self._aligner.lexicon.knows(word)
 
     def align(self, samples: Samples, spoken: Sequence[str]) -> list[AlignedWord] | None:
-        """One timed word per entry of `spoken`, or None if the words do not fit the clip."""
-        entries = [[word if self.knows(word) else "a" for word in entry.split()] for entry in spoken]
-        self._decoder.reinit_feat()
-        self._decoder.set_align_text(" ".join(word for entry in entries for word in entry))
-        self._decoder.start_utt()
-        self._decoder.process_raw((samples * 32767).astype("int16").tobytes(), full_utt=True)
-        self._decoder.end_utt()
-        found = [segment for segment in self._decoder.seg() or () if segment.word[0] not in "<[("]
-        if len(found) != sum(map(len, entries)):
-            return None
-        words = []
-        for entry in entries:
-            words.append(AlignedWord(found[0].start_frame * 10, found[len(entry) - 1].end_frame * 10 + 10, 0.9))
-            found = found[len(entry) :]
-        return words
+        """One timed word per entry of `spoken`, in order and inside the clip. None if the words do not fit the clip."""
+        words = self._aligner.align(samples, spoken)
+        return None if words is None else [AlignedWord(*word) for word in words]
 
     def choose(self, samples: Samples, phrases: Sequence[str]) -> tuple[str, float] | None:
-        """Which short phrase was said, and a confidence. None for none of them."""
-        scores = {}
-        for phrase in phrases:
-            if self.align(samples, [phrase]) and (hypothesis := self._decoder.hyp()):
-                scores[phrase] = hypothesis.score
-        return (max(scores, key=scores.__getitem__), 0.6) if scores else None
+        """Which short phrase was said, and a confidence. None for none of them, or noise."""
+        return self._aligner.choose(samples, phrases)
 
 
 @cache

@@ -1,0 +1,41 @@
+"""Word times against their references."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.accuracy.references import Utterance
+
+Timed = Sequence[Sequence[float] | None] | None
+"""An utterance's words as (start_ms, end_ms, ...). None stands for a word, or an utterance, that was not timed."""
+
+GROSS_MS = 100
+
+
+def errors(utterances: Sequence[Utterance], results: Sequence[Timed]) -> NDArray[np.float64]:
+    """(word, 2): how far each start and end is from the truth, in milliseconds. An untimed word is infinitely far."""
+    rows = [
+        (found[0] - word.start_ms, found[1] - word.end_ms) if found else (np.inf, np.inf)
+        for utterance, timed in zip(utterances, results, strict=True)
+        for word, found in zip(utterance.words, timed or [None] * len(utterance.words), strict=True)
+    ]
+    return np.abs(np.array(rows)).reshape(-1, 2)
+
+
+def starts(misses: NDArray[np.float64]) -> str:
+    return f"{100 * np.mean(misses[:, 0] <= 40):.1f} / {100 * np.mean(misses[:, 0] <= GROSS_MS):.1f}"
+
+
+def ends(misses: NDArray[np.float64]) -> str:
+    return f"{100 * np.mean(misses[:, 1] <= 50):.1f}"
+
+
+def caught(wrong: NDArray[np.bool_], confidences: NDArray[np.float64]) -> str:
+    """How many of the wrong words are among the twentieth with the lowest confidence."""
+    lowest = np.argsort(confidences, kind="stable")[: len(confidences) // 20]
+    return f"{wrong[lowest].sum()} of {wrong.sum()}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])

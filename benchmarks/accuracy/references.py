@@ -1,0 +1,181 @@
+"""Recordings with reference word times, and degraded copies of them."""
+
+import io
+import itertools
+import json
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+import soundfile
+import soxr
+
+from turnloom.formats.text import split_words, spoken_forms
+from turnloom.media.waveform import Samples
+from turnloom.schemas.clock import SAMPLE_RATE, SAMPLES_PER_MS
+
+_NITE = "{http://nite.sourceforge.net/}"
+_LINE_MARGIN_MS = 250
+
+
+class TrueWord(NamedTuple):
+    word: str
+    start_ms: float
+    end_ms: float
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """A clip and its words, timed from the clip's start. The clip starts `offset_ms` into its recording."""
+
+    speaker: str
+    name: str
+    samples: Samples
+    words: tuple[TrueWord, ...]
+    offset_ms: int = 0
+
+    @property
+    def spoken(self) -> list[str]:
+        return spoken_forms([word.word for word in self.words])
+
+
+def read_audio(file: Path | io.BytesIO) -> Samples:
+    samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    return soxr.resample(samples.mean(axis=1), rate, SAMPLE_RATE)
+
+
+def timit(data: Path) -> list[Utterance]:
+    utterances = []
+    for path in sorted(data.glob("timit-nltk-sample/*/*.wrd")):
+        rows = (line.split() for line in path.read_text().splitlines())
+        words = tuple(TrueWord(word, int(a) / SAMPLES_PER_MS, int(b) / SAMPLES_PER_MS) for a, b, word in rows)
+        utterances.append(Utterance(path.parent.name, path.stem, read_audio(path.with_suffix(".wav")), words))
+    return utterances
+
+
+def switchboard_audio(data: Path) -> Samples:
+    return read_audio(data / "autobi-samples" / "test.swb.terminals.wav")
+
+
+def switchboard(data: Path) -> list[Utterance]:
+    """One side of a call, cut into the corpus's utterances with a margin that stops halfway to the next."""
+    audio = switchboard_audio(data)
+    lines = _switchboard_lines(data / "autobi-samples" / "test.swb.terminals.xml")
+    middles = [(a[-1].end_ms + b[0].start_ms) / 2 for a, b in itertools.pairwise(lines)]
+    limits = itertools.pairwise([0, *middles, len(audio) // SAMPLES_PER_MS])
+    utterances = []
+    for i, (line, (low, high)) in enumerate(zip(lines, limits, strict=True)):
+        start = round(max(line[0].start_ms - _LINE_MARGIN_MS, low))
+        end = round(min(line[-1].end_ms + _LINE_MARGIN_MS, high))
+        words = tuple(TrueWord(word, a - start, b - start) for word, a, b in line)
+        utterances.append(
+            Utterance("sw4830-a", str(i), audio[start * SAMPLES_PER_MS : end * SAMPLES_PER_MS], words, start)
+        )
+    return utterances
+
+
+def _switchboard_lines(path: Path) -> list[list[TrueWord]]:
+    """The treebank splits words such as "don't" in two, and each half has one of the times."""
+    lines: dict[str, list[TrueWord]] = {}
+    nodes = (node.attrib for node in ElementTree.parse(path).iter("word") if node.get("msstate") != "non-aligned")
+    for _, group in itertools.groupby(nodes, lambda node: node["msstateID"]):
+        parts = list(group)
+        start, end = parts[0][_NITE + "start"], parts[-1][_NITE + "end"]
+        if "n/a" not in (start, end):
+            said = re.sub(r"\[.*?\]", "", parts[0].get("swWord", parts[0]["orth"]))
+            word = TrueWord(said, 1000 * float(start), 1000 * float(end))
+            lines.setdefault(parts[0]["msstate"], []).append(word)
+    return sorted(
+        (sorted(line, key=lambda word: word.start_ms) for line in lines.values()), key=lambda line: line[0][1]
+    )
+
+
+def through_telephone(utterances: list[Utterance]) -> list[Utterance]:
+    """As 8 kHz mu-law, at the level it was recorded."""
+    copies = []
+    for utterance in utterances:
+        file = io.BytesIO()
+        soundfile.write(file, soxr.resample(utterance.samples, SAMPLE_RATE, 8000), 8000, "ULAW", format="WAV")
+        file.seek(0)
+        copies.append(replace(utterance, samples=read_audio(file)))
+    return copies
+
+
+def noises(data: Path) -> list[Samples]:
+    paths = sorted(path for folder in ("esc10", "freesound-noise") for path in (data / folder).rglob("*"))
+    return [read_audio(path) for path in paths if path.suffix in (".wav", ".ogg", ".flac")]
+
+
+def with_noise(utterances: list[Utterance], sounds: list[Samples] | None, snr_db: float = 10) -> list[Utterance]:
+    """With each of `sounds` in turn, or with white noise. The ratio is that of the powers over the whole clip."""
+    random = np.random.default_rng(0)
+    copies = []
+    for i, utterance in enumerate(utterances):
+        n = len(utterance.samples)
+        noise = random.standard_normal(n) if sounds is None else _loudest(sounds[i % len(sounds)], n)
+        gain = np.sqrt(np.mean(utterance.samples**2) / np.mean(noise**2) / 10 ** (snr_db / 10))
+        copies.append(replace(utterance, samples=(utterance.samples + gain * noise).astype(np.float32)))
+    return copies
+
+
+def _loudest(sound: Samples, n: int) -> Samples:
+    """The loudest `n` samples of a looped sound, because a clip of one event can be mostly silence."""
+    looped = np.resize(sound, len(sound) + n)
+    energy = np.cumsum(looped.astype(float) ** 2)
+    return looped[np.argmax(energy[n:] - energy[:-n]) :][:n]
+
+
+def bank_calls(data: Path) -> list[Utterance]:
+    """Lines of Harper Valley's telephone calls. People wrote the words and nobody timed them, so times are NaN."""
+    root = data / "harper-valley" / "data"
+    utterances = []
+    for path in sorted(root.glob("transcript/*.json")):
+        sides = {role: read_audio(root / "audio" / role / f"{path.stem}.wav") for role in ("agent", "caller")}
+        for line in json.loads(path.read_text()):
+            words = tuple(TrueWord(word, np.nan, np.nan) for word in split_words(line["human_transcript"]))
+            start, end = max(line["start_ms"] - _LINE_MARGIN_MS, 0), line["start_ms"] + line["duration_ms"]
+            samples = sides[line["speaker_role"]][start * SAMPLES_PER_MS : (end + _LINE_MARGIN_MS) * SAMPLES_PER_MS]
+            if words and "<unk>" not in line["human_transcript"]:
+                utterances.append(Utterance(path.stem, str(line["index"]), samples, words, start))
+    return utterances
+
+
+def with_mistakes(utterances: list[Utterance], kind: Literal["wrong", "missing", "extra"]) -> list[Utterance]:
+    """With one mistake in each transcript. Words that were not said have infinite times."""
+    random = np.random.default_rng(1)
+    vocabulary = [word.word for utterance in utterances for word in utterance.words]
+    copies = []
+    for utterance in utterances:
+        words = list(utterance.words)
+        at = int(random.integers(len(words)))
+        nearby = {word.word.lower() for word in words[max(at - 1, 0) : at + 2]}
+        other = str(random.choice([word for word in vocabulary if word.lower() not in nearby]))
+        words[at : at + (kind != "extra")] = [] if kind == "missing" else [TrueWord(other, np.inf, np.inf)]
+        if words:
+            copies.append(replace(utterance, words=tuple(words)))
+    return copies
+
+
+def with_other_words(utterances: list[Utterance]) -> list[Utterance]:
+    """Each with the transcript of the next shorter utterance that starts otherwise."""
+    ordered = sorted(utterances, key=lambda utterance: len(utterance.samples))
+    return [
+        replace(longer, words=tuple(TrueWord(word.word, np.inf, np.inf) for word in shorter.words))
+        for shorter, longer in itertools.pairwise(ordered)
+        if shorter.spoken[0] != longer.spoken[0]
+    ]
+
+
+def with_neighbours(utterances: list[Utterance], margin_ms: int = 700) -> list[Utterance]:
+    """Between the end of the utterance before and the start of the one after, which the transcript leaves out."""
+    n = margin_ms * SAMPLES_PER_MS
+    copies = []
+    for before, utterance, after in zip(utterances, utterances[1:], utterances[2:], strict=False):
+        samples = np.concatenate([before.samples[-n:], utterance.samples, after.samples[:n]])
+        shift = len(before.samples[-n:]) / SAMPLES_PER_MS
+        words = tuple(TrueWord(word, start + shift, end + shift) for word, start, end in utterance.words)
+        copies.append(replace(utterance, samples=samples, words=words))
+    return copies

@@ -1,0 +1,81 @@
+"""Words and a clip in, times and confidences out."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from turnloom.media.waveform import Samples
+from turnloom.models.sphinx.boundaries import choose_times, list_candidates
+from turnloom.models.sphinx.confidence import weigh_words
+from turnloom.models.sphinx.graph import Doubles
+from turnloom.models.sphinx.lexicon import Lexicon, Pronunciation
+from turnloom.models.sphinx.search import Posteriors, Search
+from turnloom.schemas.clock import SAMPLES_PER_MS
+
+WEIGHTS_PATH = Path(__file__).with_name("weights.json")
+"""Written by `python -m benchmarks.accuracy.fit`."""
+_LEAST_WORD_MS = 10
+_MOST_PRONUNCIATIONS = 6
+
+
+class Aligner:
+    def __init__(self) -> None:
+        self.lexicon = Lexicon()
+        self.weights = {name: np.array(values) for name, values in json.loads(WEIGHTS_PATH.read_text()).items()}
+        self._search = Search()
+
+    def search(self, samples: Samples, spoken: Sequence[str]) -> Posteriors | None:
+        """With one word in the graph for each piece of each entry of `spoken`."""
+        return self._search.run(samples, [self.lexicon.pronounce(word) for entry in spoken for word in _pieces(entry)])
+
+    def align(self, samples: Samples, spoken: Sequence[str]) -> list[tuple[int, int, float]] | None:
+        if not spoken:
+            return []
+        if (found := self.search(samples, spoken)) is None:
+            return None
+        times = _in_order(
+            choose_times(list_candidates(found), self.weights["boundaries"]), len(samples) // SAMPLES_PER_MS
+        )
+        confidences = self._confidences(found)
+        limits = itertools.accumulate((len(_pieces(entry)) for entry in spoken), initial=0)
+        return [
+            (times[2 * first], times[2 * last - 1], round(float(confidences[first:last].mean()), 3))
+            for first, last in itertools.pairwise(limits)
+        ]
+
+    def choose(self, samples: Samples, phrases: Sequence[str]) -> tuple[str, float] | None:
+        """The phrases compete as the pronunciations of one word."""
+        owners = {phones: phrase for phrase in reversed(phrases) for phones in self._pronunciations(phrase)}
+        if not owners or (found := self._search.run(samples, [list(owners)])) is None:
+            return None
+        starts = found.graph.pronunciation_starts[0]
+        shares = np.add.reduceat(found.states, starts, axis=1)[:, :-1].max(axis=0)
+        totals = dict.fromkeys(phrases, 0.0)
+        for phrase, share in zip(owners.values(), shares, strict=True):
+            totals[phrase] += float(share)
+        best = max(totals, key=totals.__getitem__)
+        said = float(self._confidences(found)[0])
+        return (best, round(said * min(totals[best], 1.0), 3)) if said >= 0.5 else None
+
+    def _confidences(self, found: Posteriors) -> Doubles:
+        return expit(weigh_words(found) @ self.weights["confidence"])
+
+    def _pronunciations(self, phrase: str) -> list[Pronunciation]:
+        ways = itertools.product(*map(self.lexicon.pronounce, _pieces(phrase)))
+        return [sum(way, ()) for way in itertools.islice(ways, _MOST_PRONUNCIATIONS)]
+
+
+def _pieces(entry: str) -> list[str]:
+    return entry.split() or [""]
+
+
+def _in_order(edges_ms: Doubles, duration_ms: int) -> list[int]:
+    """The nearest times at which words stay inside the clip, keep their order and are not empty."""
+    least = _LEAST_WORD_MS * ((np.arange(len(edges_ms)) + 1) // 2)
+    slack = np.clip(edges_ms - least, 0, duration_ms - least[-1])
+    middle = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    return (np.rint(middle).astype(int) + least).tolist()

@@ -1,0 +1,105 @@
+"""Move each word's edges to where a phonetician would put them.
+
+The model's own boundaries are biased by the sounds on either side, and blurred by its slopes. A
+log-linear model scores the frames around each one by their posterior and by how the spectrum
+changes there, with weights that depend on the two sounds' classes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import softmax
+
+from turnloom.models.sphinx.features import STEP_MS
+from turnloom.models.sphinx.graph import Doubles, Indices
+from turnloom.models.sphinx.search import Posteriors
+
+OFFSETS = np.arange(-9, 10)
+"""The candidates, in frames from the median of the posterior."""
+
+_CLASSES = {
+    "pause": "SIL +NSN+ +SPN+",
+    "vowel": "AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW",
+    "stop": "P T K CH",
+    "voiced stop": "B D G JH",
+    "fricative": "S SH Z ZH F TH",
+    "weak fricative": "DH V HH",
+    "nasal": "M N NG",
+    "glide": "W Y",
+    "liquid": "L R",
+}
+_CLASS_OF = {phone: i for i, phones in enumerate(_CLASSES.values()) for phone in phones.split()}
+_PAUSE, _STOPS, _FRICATIVE = 0, (2, 3), 4
+_LEAST_PAUSE_FRAMES = 3
+_REGIONS = (slice(0, 4), slice(4, 12), slice(12, 19))
+"""Voicing, the first formants and the rest of the telephone band."""
+
+
+class Candidates(NamedTuple):
+    times_ms: Doubles
+    """(edge, candidate)"""
+    features: Doubles
+    """(edge, candidate, feature)"""
+
+
+def list_candidates(found: Posteriors) -> Candidates:
+    n_frames = len(found.states)
+    passed = np.pad(found.passed, ((0, 0), (1, 1)), constant_values=((0, 0), (0, 1)))
+    # Words that touch share one boundary.
+    joined = np.flatnonzero(found.edges[2::2] - found.edges[1:-1:2] < _LEAST_PAUSE_FRAMES)
+    ends, starts = 2 * joined + 1, 2 * joined + 2
+    passed[ends] = passed[starts] = (passed[ends] + passed[starts]) / 2
+    wanted = (passed[:, 1:] < 0.5).sum(axis=1)[:, None] + OFFSETS
+    frames = np.clip(wanted, 0, n_frames)
+    density = np.take_along_axis(np.diff(passed), frames, axis=1).clip(0) * (wanted == frames)
+
+    shifts = np.broadcast_to(OFFSETS / 3, frames.shape)[..., None]
+    local = np.concatenate([shifts, _changes(found)[frames]], axis=-1)
+    by_context = local[:, :, None, :] * _contexts(found, ends, starts)[:, None, :, None]
+    posterior = np.log(gaussian_filter1d(density, 1.0, mode="constant") + 2e-3)[..., None]
+    features = np.concatenate([posterior, shifts**2, by_context.reshape(*frames.shape, -1)], axis=-1)
+    return Candidates(wanted * float(STEP_MS), features)
+
+
+def choose_times(candidates: Candidates, weights: Doubles) -> Doubles:
+    """Each edge's time in milliseconds: the median of its candidates."""
+    shares = softmax(candidates.features @ weights, axis=1)
+    below_half = np.clip((0.5 - np.cumsum(shares, axis=1)) / (shares + 1e-12) + 1, 0, 1)
+    return candidates.times_ms[:, 0] + STEP_MS * (below_half.sum(axis=1) - 0.5)
+
+
+def _changes(found: Posteriors) -> Doubles:
+    """(boundary, 5): the rise in three regions, the size of the change, and the dip in level, before each frame."""
+    bands = np.pad(found.clip.log_bands, ((3, 3), (0, 0)), mode="edge")
+    rises = bands[3:-2] - bands[2:-3]
+    level = bands[:, : _REGIONS[-1].stop].mean(axis=1)
+    dip = (level[:-5] + level[5:] - level[2:-3] - level[3:-2]) / 2
+    size = np.abs(rises[:, : _REGIONS[-1].stop]).mean(axis=1)
+    return np.tanh(np.column_stack([*(rises[:, region].mean(axis=1) for region in _REGIONS), size, dip / 2]))
+
+
+def _contexts(found: Posteriors, ends: Indices, starts: Indices) -> Doubles:
+    """(edge, context): the classes on either side, and the sounds that are hard to tell from a pause."""
+    inner = _inner_classes(found)
+    outer = np.full_like(inner, _PAUSE)
+    outer[ends], outer[starts] = inner[starts], inner[ends]
+    is_start = np.arange(len(inner)) % 2 == 0
+    left, right = np.where(is_start, outer, inner), np.where(is_start, inner, outer)
+    stop = (outer == _PAUSE) & np.isin(inner, _STOPS)
+    unheard = (outer == _PAUSE) & (inner == _FRICATIVE) & found.clip.narrowband
+    hard = [sound & side for sound in (stop, unheard) for side in (is_start, ~is_start)]
+    one_hot = np.eye(len(_CLASSES))
+    return np.column_stack([np.ones(len(inner)), one_hot[left], one_hot[right], *hard])
+
+
+def _inner_classes(found: Posteriors) -> Indices:
+    """The class of the word's own sound at each edge, in the pronunciation that fits best."""
+    classes = np.array([_CLASS_OF[name] for name in found.model.phones])
+    slots = found.graph.slot_starts
+    states = []
+    for edge, frame in enumerate(found.edges):
+        first, way_round = slots[edge | 1], slots[(edge | 1) + 1] - 1
+        inside = min(max(frame - edge % 2, 0), len(found.states) - 1)
+        states.append(first + found.states[inside, first:way_round].argmax())
+    return classes[found.model.senone_phones[found.graph.senones[states]]]
