@@ -7,7 +7,7 @@ from turnloom.annotators.lips.looks import Gallery, Look, normalise
 from turnloom.media.video import Grey
 
 # Correlations of the crop's edges with those of the same mouth in earlier frames.
-_COVERED = 0.45
+_COVERED = 0.5
 _UNCOVERED = 0.65
 _UNMOVED = 0.8
 _NOTHING_NEW = 0.9

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, groupby
 
 import numpy as np
 
@@ -55,7 +54,7 @@ def _causal(pictures: Iterable[Picture | None], sideways: bool, max_gap: int) ->
     for frame, picture in enumerate(pictures):
         points = follower.landmarks(picture, frame) if picture else None
         if picture and points is not None:
-            if window and _jumped(window[-1], points[STABLE]):
+            if _jumped(window, points):
                 window.clear()
             window.append(points[STABLE])
             mouth = _crop(picture, points, window)
@@ -71,9 +70,9 @@ def _causal(pictures: Iterable[Picture | None], sideways: bool, max_gap: int) ->
         yield _Frame(picture)
 
 
-def _jumped(before: Points, after: Points) -> bool:
+def _jumped(window: deque[Points], points: Points) -> bool:
     """Whether the face's size or turn changed by more than a head can between frames, as at a cut."""
-    return abs(fit_scale(before, after) - 1) > 0.15
+    return bool(window) and abs(fit_scale(window[-1], points[STABLE]) - 1) > 0.15
 
 
 def _interpolated(frames: Iterable[_Frame], max_gap: int) -> Iterator[_Frame]:
@@ -95,22 +94,27 @@ def _interpolated(frames: Iterable[_Frame], max_gap: int) -> Iterator[_Frame]:
     yield from gap
 
 
-def _stock(frames: Iterable[_Frame], max_gap: int) -> Iterator[Mouth | None]:
-    for seen, run in groupby(_interpolated(frames, max_gap), lambda frame: frame.points is not None):
-        yield from _looking_ahead(run) if seen else (None for _ in run)
-
-
-def _looking_ahead(run: Iterable[_Frame]) -> Iterator[Mouth | None]:
-    """AV-HuBERT's smoothing: over this frame and the next 11, and over the last 12 at the end."""
+def _stock(frames: Iterable[_Frame]) -> Iterator[Mouth | None]:
+    """AV-HuBERT's smoothing: over this frame and the next 11, or the last 12 before a gap or the end."""
     waiting: deque[tuple[Picture | None, Points]] = deque()
     window: deque[Points] = deque(maxlen=SMOOTHING_FRAMES)
-    for frame in chain(run, [None]):
-        if frame and frame.points is not None:
-            waiting.append((frame.picture, frame.points))
-            window.append(frame.points[STABLE])
-        while len(waiting) >= (SMOOTHING_FRAMES if frame else 1):
+
+    def release(keep: int) -> Iterator[Mouth | None]:
+        while len(waiting) > keep:
             picture, points = waiting.popleft()
             yield _crop(picture, points, window) if picture else None
+
+    for frame in frames:
+        if frame.points is None or _jumped(window, frame.points):
+            yield from release(0)
+            window.clear()
+        if frame.points is None:
+            yield None
+        else:
+            waiting.append((frame.picture, frame.points))
+            window.append(frame.points[STABLE])
+            yield from release(SMOOTHING_FRAMES - 1)
+    yield from release(0)
 
 
 def find_mouths(track: Track, n_frames: int, settings: LipSettings) -> Iterator[Mouth | None]:
@@ -120,4 +124,7 @@ def find_mouths(track: Track, n_frames: int, settings: LipSettings) -> Iterator[
     max_gap = frame_floor(settings.max_gap_ms)
     with closing(read_pictures(track.video, n_frames, track.offset_ms, settings.max_gap_ms)) as pictures:
         frames = _causal(pictures, track.sideways, max_gap)
-        yield from _stock(frames, max_gap) if settings.smoothing == "stock" else (frame.mouth for frame in frames)
+        if settings.smoothing == "stock":
+            yield from _stock(_interpolated(frames, max_gap))
+        else:
+            yield from (frame.mouth for frame in frames)

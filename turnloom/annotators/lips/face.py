@@ -19,6 +19,10 @@ CHIP_BOX = Box(complex(CHIP_SIZE / 2, CHIP_SIZE / 2), 88)
 _BOX_PER_SPREAD = 2.86
 _BOX_RISE = 0.035
 
+_STARTING_SIZES = (1.0, 0.88, 0.77)
+_MOST_REFITS = 3
+_SETTLED_PIXELS = 1.5
+
 _RIGID = [27, 33, 36, 39, 42, 45]
 _LIPS = [48, 51, 54, 57]
 _FLOW = {"winSize": (16, 16), "maxLevel": 2, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)}
@@ -48,10 +52,21 @@ class Face:
 
     @classmethod
     def detected(cls, picture: Picture, view: View, box: Box) -> "Face":
-        """The face in a detector's box on `view`. The box is coarse, so a first fit only places the chip."""
-        centre = view.scale * box.centre + view.shift
-        rough = View.around(centre, view.scale * box.size / CHIP_BOX.size, CHIP_SIZE, CHIP_SIZE)
-        return cls.measured(picture, chip_view(cls.measured(picture, rough).points))
+        """The face in a detector's box on `view`.
+
+        The box is coarse, and in too large a box the landmark model takes the chin for the mouth.
+        So it starts from the median of several fits, and is then repeated until the chip settles.
+        """
+        centre, scale = view.scale * box.centre + view.shift, view.scale * box.size / CHIP_BOX.size
+        starts = (View.around(centre, scale * size, CHIP_SIZE, CHIP_SIZE) for size in _STARTING_SIZES)
+        fits = np.array([cls.measured(picture, start).points for start in starts])
+        points = np.median(fits.real, axis=0) + 1j * np.median(fits.imag, axis=0)
+        for _ in range(_MOST_REFITS):
+            face = cls.measured(picture, chip_view(points))
+            if np.abs(face.points - points).mean() < _SETTLED_PIXELS * abs(face.view.scale):
+                break
+            points = face.points
+        return face
 
     @cached_property
     def look(self) -> Look:

@@ -1,6 +1,6 @@
 """Following one person's landmarks through a video, with no look at later frames."""
 
-from dataclasses import replace
+import numpy as np
 
 from turnloom.annotators.lips.allowance import Allowance
 from turnloom.annotators.lips.face import Face, chip_view
@@ -11,8 +11,9 @@ from turnloom.media.video import Picture
 
 _MEASURE_EVERY = 4
 _VERIFY_EVERY = 48
-_MEASUREMENT_WEIGHT = 0.7
-"""The landmark model is noisy and optical flow drifts. A blend of the two has less of both, and no lag."""
+_CORRECTION_RATE = 0.35
+"""The landmark model is noisy and optical flow drifts. Each frame, the flow's points move this share of what
+is left of the way to the model's. That has less of both faults, and does not lag behind the head."""
 _CERTAIN_SCORE = 0.3
 
 # Correlations of the chip with an earlier one, below which the face is measured, verified or given up.
@@ -27,19 +28,24 @@ class _Trail:
     def __init__(self, face: Face, frame: int, identity: Identity, cnn: Allowance) -> None:
         self.face = self._measured = self._verified = face
         self._measured_at = self._verified_at = frame
+        self._drift = np.zeros_like(face.points)
         self._identity = identity
         self._cnn = cnn
 
     def advance(self, picture: Picture, frame: int) -> bool:
         """Move to this picture, unless the face is lost."""
         face = self.face.flowed(picture)
+        flowed = face.points
         if frame - self._measured_at >= _MEASURE_EVERY or face.look @ self._measured.look < _MOVED:
-            measured = Face.measured(picture, chip_view(face.points))
-            if measured.look @ self._measured.look < _CUT or not self._verify(measured, frame):
+            measured = Face.measured(picture, chip_view(flowed - self._drift))
+            # A cut changes the face however it is framed: a move or a poor fit changes only one of these.
+            cut = measured.look @ self._measured.look < _CUT and face.look @ self.face.look < _CHANGED
+            if cut or not self._verify(measured, frame):
                 return False
             self._measured, self._measured_at = measured, frame
-            face = replace(measured, points=face.points + _MEASUREMENT_WEIGHT * (measured.points - face.points))
-        self.face = face
+            face, self._drift = measured, flowed - measured.points
+        self.face = Face(flowed - _CORRECTION_RATE * self._drift, face.view, face.chip)
+        self._drift *= 1 - _CORRECTION_RATE
         return True
 
     def _verify(self, face: Face, frame: int) -> bool:
