@@ -7,18 +7,6 @@ from typing import Any
 import turnloom
 from turnloom.schemas.errors import TurnloomError, UsageError
 
-_ARGUMENTS = {
-    "corpus": "fisher, interact, voxceleb2, harper-valley, folder or table",
-    "input": "the corpus's folder, or the table's file",
-    "out": "the dataset's folder; running again resumes",
-}
-_COMMANDS = {
-    "build": ("Annotate a corpus, then pack it into shards.", ("corpus", "input", "out")),
-    "annotate": ("Find words, times and lips, and cache them under OUT.", ("corpus", "input", "out")),
-    "pack": ("Make shards and manifests from the annotations under OUT.", ("out",)),
-    "demo": ("Speak a small corpus, build it, and show a sample.", ("out",)),
-}
-
 
 def _setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
@@ -27,42 +15,72 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--recipe", dest="recipes", action="append", metavar="NAME", help="kind of sample; repeatable (default: dual)")
-    add("--config", metavar="FILE.toml", help="settings from a file")
-    add("--set", dest="settings", action="append", type=_setting, metavar="KEY=VALUE", help="a setting; repeatable")
-    add("--preset", metavar="paper", help="follow the papers' methods")
-    add("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
-    add("--runner", metavar="NAME", help="where Beam runs (default: local)")
-    add("--limit", type=int, metavar="N", help="read only the first N work units")
-    add("--dry-run", action="store_true", help="show the work, and write nothing")
+def _argument(metavar: str | None, help: str, **more: Any) -> dict[str, Any]:
+    return {"help": help, **({"metavar": metavar} if metavar else {"action": "store_true"}), **more}
+
+
+_ARGUMENTS = {
+    "corpus": _argument("CORPUS", "such as fisher, interact, voxceleb2, folder or table; a wrong name lists them all"),
+    "input": _argument("INPUT", "the corpus's folder or file; may be s3:// or gs://"),
+    "out": _argument("OUT", "the dataset's folder; may be s3:// or gs://"),
+    "format": _argument("FORMAT", "lhotse, nemo, moshi, textgrid, rttm, ctm, jsonl or csv"),
+    "dest": _argument("DEST", "where the export goes"),
+    "predictions": _argument("PREDICTIONS", "a model's output, by sample key"),
+    "table": _argument("TABLE", "the CSV file to write"),
+    "--conversations": _argument("N", "how many to make", type=int, required=True),
+    "--reference": _argument("TABLE", "true word times: a table, TextGrids or CTM"),
+    "--sample": _argument("N", "check a seeded sample of N conversations", type=int),
+    "--show": _argument("KEY", "write a page for one sample"),
+    "--split": _argument("NAME", "only train, dev or test"),
+    "--judge": _argument(None, "also judge replies with the language model"),
+    "--recipe": _argument("NAME", "kind of sample; repeatable", dest="recipes", action="append"),
+    "--config": _argument("FILE.toml", "settings from a file"),
+    "--set": _argument("KEY=VALUE", "one setting; repeatable", dest="settings", action="append", type=_setting),
+    "--preset": _argument("paper", "follow the papers' methods"),
+    "--workers": _argument("N", "worker processes (default: one per core)", type=int),
+    "--runner": _argument("NAME", "local (default), dask or dataflow; Beam's own flags follow --"),
+    "--limit": _argument("N", "read only the first N work units", type=int),
+    "--dry-run": _argument(None, "show the work, and write nothing"),
+}
+_SETTINGS = "--config --set --preset"
+_RUN = f"--recipe {_SETTINGS} --workers --runner --limit --dry-run"
+_COMMANDS = {
+    "build": ("Annotate a corpus, then pack it into shards. Running it again resumes.", f"corpus input out {_RUN}"),
+    "annotate": ("Find words, times and lips, and cache them under OUT.", f"corpus input out {_RUN}"),
+    "pack": ("Make shards and manifests from the annotations under OUT.", f"out {_RUN}"),
+    "synth": ("Write and speak role-play conversations.", f"out --conversations {_RUN}"),
+    "cast": ("Propose each real conversation's assistant and role.", f"out table {_SETTINGS} --limit"),
+    "audit": ("Check that the labels line up with the audio.", f"out --reference --sample --show {_RUN}"),
+    "export": ("Write a dataset in another tool's format.", "out format dest --split --recipe --workers"),
+    "score": ("Score a model's predictions.", f"out predictions --split --recipe --judge {_SETTINGS}"),
+    "demo": ("Speak a small corpus, build it, and show a sample.", f"out {_SETTINGS} --workers"),
+    "doctor": ("Check models, programs, GPU and storage.", _SETTINGS),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="turnloom", description=turnloom.__doc__)
+    epilog = "Exit status: 0 done, 1 the run or the audit failed, 2 wrong usage or settings."
+    parser = argparse.ArgumentParser(prog="turnloom", description=turnloom.__doc__, epilog=epilog)
     parser.add_argument("--version", action="version", version=turnloom.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (purpose, arguments) in _COMMANDS.items():
         command = commands.add_parser(
-            name,
-            help=purpose,
-            description=purpose,
-            epilog="Beam's own flags follow --. Exit status: 0 done, 1 failed, 2 wrong usage or settings.",
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
-        for argument in arguments:
-            command.add_argument(argument, metavar=argument.upper(), help=_ARGUMENTS[argument])
-        _add_options(command)
+        for argument in arguments.split():
+            command.add_argument(argument, **_ARGUMENTS[argument])
+    commands.choices["doctor"].add_argument("places", nargs="*", metavar="PLACE", help="folders or buckets to check")
     return parser
 
 
 def _parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     end = argv.index("--") if "--" in argv else len(argv)
     arguments = vars(_parser().parse_args(argv[:end]))
-    arguments["settings"] = dict(arguments.get("settings", ()))
-    return arguments.pop("command"), arguments | {"beam_flags": argv[end + 1 :]}
+    if "settings" in arguments:
+        arguments["settings"] = dict(arguments["settings"])
+    if argv[end + 1 :]:
+        arguments["beam_flags"] = argv[end + 1 :]
+    return arguments.pop("command"), arguments
 
 
 def run(argv: list[str]) -> int:

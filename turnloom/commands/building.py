@@ -6,7 +6,7 @@ from typing import Any
 from turnloom.commands.annotating import Listing, annotate_listing, list_work, load_catalogue, save_catalogue
 from turnloom.commands.configuration import flatten
 from turnloom.commands.options import Options, Path, running
-from turnloom.commands.packing import pack_catalogue
+from turnloom.commands.packing import pack_catalogue, pack_inputs
 from turnloom.commands.summary import Summary, checked, input_totals
 from turnloom.models.tokenizer import check_tokenizer
 from turnloom.schemas.errors import UsageError
@@ -50,6 +50,7 @@ def build(corpus: str, input: Path, out: Path, **options: Any) -> Summary:
     store, listing = _start(corpus, input, out, chosen)
     if listing.pending or chosen.dry_run:
         check_tokenizer(listing.settings.tokens.tokenizer)
+        pack_inputs(listing.settings)
     if chosen.dry_run:
         return _plan(store, listing)
     with running(store, chosen) as runner:
@@ -58,7 +59,7 @@ def build(corpus: str, input: Path, out: Path, **options: Any) -> Summary:
 
 
 def pack(out: Path, **options: Any) -> Summary:
-    """Makes shards and manifests from the annotations under `out`, starting from the last run's settings and recipes."""
+    """Makes shards from the annotations under `out`, starting from the last run's settings and recipes."""
     chosen = Options(**options)
     store = Store(absolute(out))
     catalogue = load_catalogue(store)

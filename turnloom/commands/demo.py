@@ -1,21 +1,17 @@
 """The command `demo`: the real job on a small corpus that needs no licence."""
 
-import io
-import json
-import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from turnloom.commands.building import build
 from turnloom.commands.demo_corpora import CALL, CLIP, FILES
 from turnloom.commands.options import Options, Path
 from turnloom.commands.summary import Summary
-from turnloom.manifests import DATASET
-from turnloom.manifests.tables import manifest_path
+from turnloom.loader.dataset import open_dataset
+from turnloom.loader.epochs import load
 from turnloom.models.tokenizer import load_tokenizer
 from turnloom.schemas.clock import FRAME_MS
 from turnloom.schemas.errors import UsageError
@@ -47,22 +43,17 @@ def _speak_corpora(store: Store) -> None:
                         store.write(name, data)
 
 
-def _streams(store: Store) -> Iterator[str]:
+def _streams(out: str) -> Iterator[str]:
     """The frames of one sample that hold something other than <EMP>."""
-    description = json.loads(store.read(DATASET))
-    with store.open(manifest_path("samples")) as file:
-        row = max(pq.read_table(file).to_pylist(), key=lambda row: row["user"])
-    with store.open(row["shard"]) as file, tarfile.open(fileobj=file) as tar:
-        member = tar.extractfile(f"{row['key']}.npz")
-        assert member is not None
-        arrays = np.load(io.BytesIO(member.read()))
+    sample = max(load(out, shuffle=False, recipe="dual", rank=0, world_size=1), key=lambda sample: sample["user"])
+    description = open_dataset(out).description
     tokenizer = load_tokenizer(description["tokenizer"], description["models"]["tokenizer_sha256"])
     empty = description["special_tokens"]["<EMP>"]
-    yield f"Sample {row['key']}, with {row['user']} as the user. Frames not shown hold <EMP>; * is masked."
+    yield f"Sample {sample['key']}, with {sample['user']} as the user. Frames not shown hold <EMP>; * is masked."
     yield f"{'frame':>6}{'seconds':>9}  {'text':<16}events"
-    for frame in np.flatnonzero((arrays["text"] != empty) | (arrays["events"] != empty)):
+    for frame in np.flatnonzero((sample["text"] != empty) | (sample["events"] != empty)):
         text, event = (
-            tokenizer.spelling(arrays[name][frame]) + "*" * (not arrays[f"{name}_mask"][frame])
+            tokenizer.spelling(sample[name][frame]) + "*" * (not sample[f"{name}_mask"][frame])
             for name in ("text", "events")
         )
         yield f"{frame:>6}{frame * FRAME_MS / 1000:>9.2f}  {text:<16}{event}"
@@ -77,4 +68,4 @@ def demo(out: Path, **options: Any) -> Demo:
     root = absolute(out)
     _speak_corpora(Store(f"{root}/corpora"))
     summaries = {c: build(c, f"{root}/corpora/{c}", f"{root}/{c}", **options) for c in ("fisher", "voxceleb2")}
-    return Demo(summaries, "\n".join(_streams(Store(f"{root}/fisher"))))
+    return Demo(summaries, "\n".join(_streams(f"{root}/fisher")))

@@ -8,8 +8,10 @@ from typing import Any
 
 from turnloom import __version__
 from turnloom.commands.summary import Summary, hours, input_totals
-from turnloom.manifests import DATASET, FORMAT_VERSION
+from turnloom.manifests import DATASET, FORMAT_VERSION, dataset
 from turnloom.manifests.layout import plan_shards, written
+from turnloom.manifests.mixes import with_banks, with_conditions
+from turnloom.media.noise import list_noise
 from turnloom.models.tokenizer import tokenizer_version
 from turnloom.pipelines.runner import Runner
 from turnloom.pipelines.tasks import Label, WriteShard, batches
@@ -23,7 +25,7 @@ from turnloom.schemas.inputs import Reject, Split
 from turnloom.schemas.samples import Labelled, ShardPlan, ShardRecord
 from turnloom.schemas.settings import Settings
 from turnloom.storage.ownership import is_finished, publishing
-from turnloom.storage.sources import absolute, read_text, stat
+from turnloom.storage.sources import absolute, read_text, stat, walk
 from turnloom.storage.store import SCRATCH, Store
 
 _BATCH_BYTES = 8 << 20
@@ -109,10 +111,9 @@ def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: st
     )
     entries = [(e, splits.of[e.id]) for e in catalogue.entries if e.id in splits.of and e.id not in excluded]
     labelled = _label(store, runner, entries, catalogue.recipes, settings)
-    plans = plan_shards((s for batch in labelled for s in batch.samples), settings.shards, settings.seed)
+    samples = with_conditions((sample for batch in labelled for sample in batch.samples), settings.mix)
+    plans = with_banks(plan_shards(samples, settings.shards, settings.seed), settings.mix, settings.seed)
     rejects = [*catalogue.rejects, *splits.rejects, *(reject for batch in labelled for reject in batch.rejects)]
-
-    from turnloom.manifests import dataset  # Arrow is slow to import, and a finished build does without it.
 
     with publishing(store, [*(plan.path for plan in plans), *dataset.FILES], fingerprint):
         shards = _write_shards(store, runner, plans)
@@ -124,9 +125,16 @@ def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: st
         dataset.write_description(store, _description(catalogue, labelled[0].special_tokens) | outcome)
 
 
+def pack_inputs(settings: Settings) -> Any:
+    """The state of every file that `pack` reads outside the cache. Raises UsageError for one that is wrong."""
+    named = (getattr(settings.moderator, key) for key in settings.moderator.paths)
+    tables = [[s for s in walk(absolute(path)) if "/cache/" not in s.path] for path in named if path]
+    noise = list_noise(settings.mix.noise) if settings.mix.noise else None
+    return tokenizer_version(settings.tokens.tokenizer), sorted(_excluded(settings)), noise, tables
+
+
 def pack_catalogue(store: Store, catalogue: Catalogue, runner: Runner) -> Summary:
-    tokenizer = tokenizer_version(catalogue.settings.tokens.tokenizer)
-    fingerprint = stable_hash(__version__, FORMAT_VERSION, catalogue, tokenizer, sorted(_excluded(catalogue.settings)))
+    fingerprint = stable_hash(__version__, FORMAT_VERSION, catalogue, pack_inputs(catalogue.settings))
     if not is_finished(store, fingerprint):
         _rebuild(store, catalogue, runner, fingerprint)
     description = json.loads(store.read(DATASET))

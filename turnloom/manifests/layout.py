@@ -40,13 +40,15 @@ def plan_shards(samples: Iterable[Sample], settings: ShardSettings, seed: int) -
     return plans
 
 
+def _contents(sample: Sample) -> tuple[str | int, ...]:
+    refs = *sample.labels.values(), *sample.audio, sample.lips
+    return sample.key, sample.start_frame, sample.n_frames, *(ref.digest for ref in refs if ref)
+
+
 def contents_hash(plan: ShardPlan) -> str:
-    return stable_hash(
-        [
-            (s.key, [ref.digest for ref in (*s.labels.values(), *s.audio, s.lips) if ref], s.start_frame, s.n_frames)
-            for s in plan.samples
-        ]
-    )
+    mixing = plan.mixing
+    background = mixing and (mixing.settings, mixing.seed, mixing.noises, list(map(_contents, mixing.voices)))
+    return stable_hash(list(map(_contents, plan.samples)), background)
 
 
 def record_path(shard: str) -> str:

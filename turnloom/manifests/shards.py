@@ -1,13 +1,18 @@
 """Writes a WebDataset shard by copying from the cache."""
 
 import hashlib
+import json
 import tarfile
 from collections.abc import Iterator
+from functools import partial
 
 from turnloom.manifests.layout import contents_hash, record_path
+from turnloom.manifests.mixes import mix_members
 from turnloom.media.flac import decode_flac, encode_flac, flac_file
 from turnloom.media.lips import lips_mp4
-from turnloom.media.waveform import headroom
+from turnloom.media.mixing import Mixer, Sound, speech_only
+from turnloom.media.noise import noise_sounds
+from turnloom.media.waveform import Samples, headroom
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Ref
 from turnloom.schemas.clock import BLOCK_FRAMES, STEP_FRAMES, blocks_of
@@ -37,6 +42,22 @@ def _members(store: Store, sample: Sample) -> dict[str, bytes]:
     return members
 
 
+def _voice(store: Store, sample: Sample) -> Samples:
+    flac = cached_flac(store, sample.audio[0], sample.start_frame, sample.n_frames)
+    return speech_only(decode_flac(flac), json.loads(blobs.read(store, sample.labels["json"])))
+
+
+def _samples(store: Store, plan: ShardPlan) -> Iterator[tuple[str, dict[str, bytes]]]:
+    if mixing := plan.mixing:
+        voices = [Sound(voice.key, partial(_voice, store, voice), voice.person) for voice in mixing.voices]
+        mixer = Mixer(mixing.settings, plan.split, noise_sounds(mixing.noises, f"{mixing.seed}:{plan.path}"), voices)
+    for sample in plan.samples:
+        members = _members(store, sample)
+        if mixing:
+            mix_members(members, sample, mixer, mixing.seed)
+        yield sample.key, members
+
+
 def _tar_pieces(key: str, members: dict[str, bytes]) -> Iterator[bytes]:
     """A sample's part of the archive. Owners and times stay zero."""
     for suffix, data in sorted(members.items()):
@@ -49,8 +70,8 @@ def write_shard(store: Store, plan: ShardPlan) -> None:
     """Publishes the shard, and then its commit record."""
     digest, offsets = hashlib.sha256(), [0]
     with store.create(plan.path) as file:
-        for sample in plan.samples:
-            for piece in _tar_pieces(sample.key, _members(store, sample)):
+        for key, members in _samples(store, plan):
+            for piece in _tar_pieces(key, members):
                 digest.update(piece)
                 file.write(piece)
             offsets.append(file.tell())

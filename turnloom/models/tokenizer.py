@@ -49,15 +49,15 @@ class WordTokenizer:
     def spelling(self, id_: int) -> str:
         return next((name for name, own in self.special.items() if own == id_), None) or self._tokenizer.decode([id_])
 
-    def _ids(self, text: str) -> list[int]:
+    def encode_text(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False).ids
 
     def _encode(self, word: str) -> tuple[int, ...]:
         """At least one token, with a leading space, and no special token but the unknown-word one."""
-        ids = self._ids(f" {word}")
+        ids = self.encode_text(f" {word}")
         if any(id_ in self._reserved and self._reserved[id_] in word for id_ in ids):
             # A unigram vocabulary holds its special tokens as ordinary pieces too.
-            ids = [id_ for piece in (f" {word[0]}", *word[1:]) for id_ in self._ids(piece)]
+            ids = [id_ for piece in (f" {word[0]}", *word[1:]) for id_ in self.encode_text(piece)]
         if not ids:
             raise BadInput("untokenizable_word", f"the tokenizer gives no token for the word {json.dumps(word)}")
         return tuple(ids)

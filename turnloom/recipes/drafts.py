@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import NDArray
-
+from turnloom.formats.arrays import Arrays
 from turnloom.models.tokenizer import WordTokenizer
 from turnloom.schemas.annotations import AnnotatedTrack, Annotation, Lips
 from turnloom.schemas.inputs import Split
@@ -44,7 +43,7 @@ class Draft:
     user: str
     frames: range
     record: dict[str, Any]
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
     tracks: tuple[AnnotatedTrack, ...] = ()
     lips: Lips | None = None
     variant: str = ""

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from turnloom.formats.arrays import Arrays
 from turnloom.recipes import streams
 from turnloom.recipes.drafts import Draft, Material
 from turnloom.recipes.streams import Event
@@ -13,8 +13,6 @@ from turnloom.recipes.windows import Window, cut_windows, total_frames
 from turnloom.schemas.annotations import AnnotatedTrack
 from turnloom.schemas.clock import FRAME_MS
 from turnloom.schemas.labels import Word
-
-Arrays = dict[str, NDArray[Any]]
 
 
 def word_record(word: Word, **more: Any) -> dict[str, Any]:

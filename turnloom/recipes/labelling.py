@@ -1,15 +1,13 @@
 """Cached annotations to samples' labels and manifest rows. No media are read."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from turnloom.annotators.turns import label_turns
+from turnloom.formats.arrays import write_arrays
 from turnloom.manifests.tables import to_stream
 from turnloom.models.tokenizer import WordTokenizer
 from turnloom.recipes import RECIPES
@@ -92,8 +90,7 @@ class Labeller:
         record |= {"language": annotation.language or "und", "start_frame": frames.start, "n_frames": len(frames)}
         members = {"json": codec.encode(record | draft.record)}
         if draft.arrays:
-            np.savez(npz := io.BytesIO(), allow_pickle=False, **draft.arrays)
-            members["npz"] = npz.getvalue()
+            members["npz"] = write_arrays(draft.arrays)
         audio = tuple(dict.fromkeys(track.audio for track in draft.tracks))
         size = sum(map(len, members.values()))
         size += max((self._media_bytes(ref, frames, STEP_FRAMES) for ref in audio), default=0)
@@ -104,7 +101,7 @@ class Labeller:
             split=material.split,
             conversation=annotation.id,
             user=draft.user,
-            persons=persons,
+            person=next((track.person for track in annotation.tracks if track.speaker == draft.user), ""),
             variant=draft.variant,
             start_frame=frames.start,
             n_frames=len(frames),

@@ -8,6 +8,10 @@ class TurnloomError(Exception):
 class UsageError(TurnloomError):
     """Wrong arguments or settings: exit status 2."""
 
+    @classmethod
+    def lacking(cls, extra: str, purpose: str) -> "UsageError":
+        return cls(f'{purpose} needs the extra `{extra}`. In a clone of Turnloom, run: pip install ".[{extra}]"')
+
 
 class BadInput(Exception):
     """One item cannot be used. It becomes a row of `rejects.parquet`, and the rest is built.

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from turnloom.schemas.annotations import Ref
-from turnloom.schemas.inputs import Reject, Split
+from turnloom.schemas.inputs import Reject, Source, Split
+from turnloom.schemas.settings import MixSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Sample:
     split: Split
     conversation: str
     user: str
-    persons: tuple[str, ...]
+    person: str
     variant: str
     start_frame: int
     n_frames: int
@@ -46,10 +47,21 @@ class Labelled:
 
 
 @dataclass(frozen=True, slots=True)
+class Mixing:
+    """The noise files, by name, and the samples whose voices a shard's samples are mixed with."""
+
+    settings: MixSettings
+    seed: int
+    noises: tuple[tuple[str, Source], ...]
+    voices: tuple[Sample, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class ShardPlan:
     path: str
     split: Split
     samples: tuple[Sample, ...] = field(repr=False)
+    mixing: Mixing | None = None
 
 
 @dataclass(frozen=True, slots=True)

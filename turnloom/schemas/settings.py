@@ -98,6 +98,43 @@ class ShardSettings(Group):
     count: int | None = Field(None, gt=0)
 
 
+CONDITIONS = ("clean", "noise", "speakers")
+
+
+class MixSettings(Group):
+    paths = ("noise",)
+
+    noise: Name | None = None
+    noise_share: Share = 0.4
+    speakers_share: Share = 0.4
+    max_speakers: int = Field(4, gt=0)
+    snr_min_db: float = -8
+    snr_max_db: float = 8
+    test_snr_max_db: float = 12
+    frame_drop: Share = 0
+
+    @property
+    def shares(self) -> tuple[float, float, float]:
+        """Of each of CONDITIONS."""
+        return max(1 - self.noise_share - self.speakers_share, 0), self.noise_share, self.speakers_share
+
+    def snr_range(self, split: str) -> tuple[float, float]:
+        return self.snr_min_db, self.test_snr_max_db if split == "test" else self.snr_max_db
+
+    @model_validator(mode="after")
+    def _be_consistent(self) -> Self:
+        if self.noise_share + self.speakers_share > 1 + 1e-9:
+            raise ValueError("noise_share and speakers_share together must be at most 1")
+        if self.snr_min_db > min(self.snr_max_db, self.test_snr_max_db):
+            raise ValueError("snr_min_db must not be above snr_max_db or test_snr_max_db")
+        return self
+
+
+class BackboneSettings(Group):
+    max_tokens: int = Field(8192, gt=0)
+    examples: int = Field(5, gt=0)
+
+
 class PackSettings(Group):
     paths = ("exclude",)
 
@@ -119,6 +156,8 @@ class Settings(Group):
     split: SplitSettings = SplitSettings()
     shards: ShardSettings = ShardSettings()
     pack: PackSettings = PackSettings()
+    mix: MixSettings = MixSettings()
+    backbone: BackboneSettings = BackboneSettings()
     moderator: ModeratorSettings = ModeratorSettings()
     synth: SynthSettings = SynthSettings()
     llm: LlmSettings = LlmSettings()

@@ -44,6 +44,7 @@ MANIFESTS = {
         shard=_TEXT,
         conversation=_TEXT,
         user=_TEXT,
+        person=_TEXT,
         variant=_TEXT,
         start_frame=_INT,
         n_frames=_INT,

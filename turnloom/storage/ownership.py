@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from filelock import FileLock, Timeout
-
 from turnloom.schemas import codec
 from turnloom.schemas.errors import TurnloomError, UsageError
 from turnloom.storage.sources import OUT_MARKER, OUT_NAMES, is_remote
@@ -41,6 +39,8 @@ def check_out(store: Store) -> None:
 @contextmanager
 def claim(store: Store) -> Iterator[None]:
     """Holds OUT for one run. The operating system releases the lock of a killed run."""
+    from filelock import FileLock, Timeout
+
     check_out(store)
     if not store.exists(OUT_MARKER):
         store.write(OUT_MARKER, codec.encode(Ledger()))

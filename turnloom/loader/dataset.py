@@ -1,0 +1,69 @@
+"""A built dataset's description, manifests and samples."""
+
+import io
+import json
+import os
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from turnloom.manifests import DATASET, FORMAT_VERSION
+from turnloom.manifests.tables import manifest_path
+from turnloom.schemas.errors import TurnloomError, UsageError
+from turnloom.storage.sources import absolute
+from turnloom.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Dataset:
+    store: Store
+    description: dict[str, Any]
+
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A whole manifest."""
+        with self.store.open(manifest_path(name)) as file:
+            return pq.ParquetFile(file).read(columns, use_threads=False)
+
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """A manifest in pieces, in flat memory."""
+        with self.store.open(manifest_path(name)) as file:
+            manifest = pq.ParquetFile(file, pre_buffer=False)
+            for group in range(manifest.num_row_groups):
+                yield from manifest.iter_batches(row_groups=[group], columns=columns, use_threads=False)
+
+    def members(self, row: Mapping[str, Any]) -> dict[str, bytes]:
+        """The files of a row of `samples.parquet`, by suffix, from one read."""
+        try:
+            data = self.store.read(row["shard"], row["offset"], row["bytes"])
+            with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
+                files = {member.name: data[member.offset_data :][: member.size] for member in tar}
+        except (FileNotFoundError, tarfile.TarError) as error:
+            raise self._damaged(row) from error
+        if len(data) != row["bytes"] or f"{row['key']}.json" not in files:
+            raise self._damaged(row)
+        return {name.partition(".")[2]: content for name, content in files.items()}
+
+    def _damaged(self, row: Mapping[str, Any]) -> TurnloomError:
+        shard = f"{self.store.root}/{row['shard']}"
+        return TurnloomError(f"{shard} is missing or damaged at sample {row['key']}. `turnloom pack` writes it again.")
+
+
+def open_dataset(out: str | os.PathLike[str]) -> Dataset:
+    """Raises UsageError unless `out` holds a finished build."""
+    store = Store(absolute(out))
+    try:
+        description = json.loads(store.read(DATASET))
+        version = description["format_version"]
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise UsageError(
+            f"{store.root} has no {DATASET}, so it holds no finished build. Run `turnloom build`."
+        ) from error
+    except (ValueError, KeyError) as error:
+        raise TurnloomError(f"{store.root}/{DATASET} is damaged. `turnloom pack` writes it again.") from error
+    if version > FORMAT_VERSION:
+        raise UsageError(f"{store.root} has format version {version}, which needs a later Turnloom.")
+    return Dataset(store, description)

@@ -1,0 +1,161 @@
+"""`turnloom.load`: datasets to the samples or batches of one rank."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from turnloom.loader.dataset import open_dataset
+from turnloom.loader.selection import Selection, Treatment
+from turnloom.media.mixing import random_for
+from turnloom.media.noise import list_noise
+from turnloom.schemas.errors import UsageError
+from turnloom.schemas.settings import MixSettings
+
+Out = str | os.PathLike[str]
+
+
+def collate(samples: Sequence[dict[str, Any]], null: int) -> dict[str, Any]:
+    """Arrays are padded at the end and stacked, and other fields listed. What a sample lacks is `<NULL>` or zero."""
+    batch: dict[str, Any] = {}
+    for name in dict.fromkeys(name for sample in samples for name in sample):
+        values = [sample.get(name) for sample in samples]
+        arrays = [(row, value) for row, value in enumerate(values) if isinstance(value, np.ndarray)]
+        if not arrays:
+            batch[name] = values
+            continue
+        first = arrays[0][1]
+        per_frame = len(first) // samples[arrays[0][0]]["n_frames"]
+        shape = len(samples), per_frame * max(sample["n_frames"] for sample in samples), *first.shape[1:]
+        batch[name] = np.full(shape, null, first.dtype) if name in ("text", "events") else np.zeros(shape, first.dtype)
+        for row, array in arrays:
+            batch[name][row, : len(array)] = array
+    return batch
+
+
+def _to_torch(batch: dict[str, Any]) -> dict[str, Any]:
+    import torch
+
+    tensors = {name: torch.from_numpy(value) for name, value in batch.items() if isinstance(value, np.ndarray)}
+    return batch | {name: tensor.long() if name in ("text", "events") else tensor for name, tensor in tensors.items()}
+
+
+class Loader:
+    """An epoch of one rank. Each pass over it is the next epoch.
+
+    It can also be indexed, so `torch.utils.data.DataLoader(loader, batch_size=None, num_workers=N)`
+    decodes in parallel; then call `set_epoch` before each pass.
+    """
+
+    def __init__(
+        self,
+        selections: Sequence[Selection],
+        weights: Sequence[float] | None,
+        shuffle_seed: int | None,
+        layout: tuple[int | None, int, int],
+        framework: str,
+    ) -> None:
+        self._selections, self._shuffle_seed, self._framework = selections, shuffle_seed, framework
+        self._batch_size, self._rank, self._world_size = layout
+        sizes = np.array([len(selection) for selection in selections])
+        shares = np.cumsum(sizes if weights is None else weights)
+        self._counts = np.diff(np.rint(shares / shares[-1] * sizes.sum()).astype(int), prepend=0)
+        self._epoch = 0
+        self._order: tuple[int, NDArray[np.int64]] | None = None
+        self.description = selections[0].dataset.description
+        self.special_tokens: dict[str, int] = self.description["special_tokens"]
+
+    def __len__(self) -> int:
+        return -(-int(self._counts.sum()) // (self._world_size * (self._batch_size or 1)))
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def _indices(self, number: int, epoch: int) -> NDArray[np.int64]:
+        """A dataset is gone through, over as many epochs as it takes, before any sample comes again."""
+        size, count = len(self._selections[number]), int(self._counts[number])
+        if self._shuffle_seed is None:
+            return (epoch * count + np.arange(count)) % size
+        first, skip = divmod(epoch * count, size)
+        passes = range(first, first + (skip + count) // size + 1)
+        shuffled = [random_for(self._shuffle_seed, number, n, "pass").permutation(size) for n in passes]
+        return np.concatenate(shuffled)[skip : skip + count]
+
+    def _own(self, epoch: int) -> NDArray[np.int64]:
+        """(dataset, sample) pairs of this rank. A few are repeated if a batch would otherwise be empty."""
+        if not self._order or self._order[0] != epoch:
+            parts = [(np.full(count, n), self._indices(n, epoch)) for n, count in enumerate(self._counts)]
+            pairs = np.concatenate([np.stack(part, axis=1) for part in parts])
+            if self._shuffle_seed is not None:
+                pairs = random_for(self._shuffle_seed, epoch, "order").permutation(pairs)
+            least = self._world_size * ((len(self) - 1) * (self._batch_size or 1) + 1)
+            pairs = np.resize(pairs, (max(len(pairs), least), 2))
+            self._order = epoch, pairs[self._rank :: self._world_size]
+        return self._order[1]
+
+    def _item(self, index: int, epoch: int) -> dict[str, Any]:
+        size = self._batch_size or 1
+        pairs = enumerate(self._own(epoch)[index * size : (index + 1) * size].tolist(), index * size)
+        samples = [self._selections[number].sample(row, epoch, step) for step, (number, row) in pairs]
+        item = collate(samples, self.special_tokens["<NULL>"]) if self._batch_size else samples[0]
+        return _to_torch(item) if self._framework == "torch" else item
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self._item(range(len(self))[index], self._epoch)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        epoch = self._epoch
+        self._epoch += 1
+        return (self._item(index, epoch) for index in range(len(self)))
+
+
+def load(
+    datasets: Out | Sequence[Out] | Mapping[Out | tuple[Out, str], float],
+    split: str = "train",
+    *,
+    recipe: str | None = None,
+    batch_size: int | None = None,
+    framework: Literal["numpy", "torch"] = "numpy",
+    shuffle: bool | None = None,
+    seed: int = 0,
+    rank: int | None = None,
+    world_size: int | None = None,
+    mix: Mapping[str, Any] | None = None,
+    augment: bool = False,
+    rechunk: bool = False,
+    lips: bool = True,
+) -> Loader:
+    """Opens built datasets for training: decoded samples, or padded batches if `batch_size` is given.
+
+    `datasets` is an OUT, a list of them, or a mapping from OUT or (OUT, recipe) to a weight. `shuffle`
+    is on for `train`. `rank` and `world_size` default to torchrun's RANK and WORLD_SIZE. `mix` holds the
+    `mix.*` settings, such as `{"noise": "musan"}`, to mix afresh each epoch. `augment` crops and flips
+    lips at random, and `rechunk` draws `moderator` chunks afresh.
+    """
+    rank = int(os.environ.get("RANK", 0)) if rank is None else rank
+    world_size = int(os.environ.get("WORLD_SIZE", 1)) if world_size is None else world_size
+    keys = [datasets] if isinstance(datasets, str | os.PathLike) else list(datasets)
+    weights = list(datasets.values()) if isinstance(datasets, Mapping) else None
+    for sound, fault in (
+        (keys, "no dataset was given"),
+        (weights is None or (min(weights, default=0) >= 0 and sum(weights) > 0), "weights must be positive"),
+        (0 <= rank < world_size, f"rank {rank} is not within world_size {world_size}"),
+        (batch_size is None or batch_size > 0, "batch_size must be positive"),
+        (framework in ("numpy", "torch"), "framework must be numpy or torch"),
+    ):
+        if not sound:
+            raise UsageError(f"turnloom.load: {fault}.")
+    try:
+        mixing = MixSettings(**{k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in (mix or {}).items()})
+    except ValidationError as error:
+        raise UsageError(f"turnloom.load: bad mix: {error}") from error
+    treatment = Treatment(seed, mixing, list_noise(mixing.noise) if mixing.noise else [], augment, rechunk, lips)
+    pairs = (key if isinstance(key, tuple) else (key, recipe) for key in keys)
+    selections = [Selection(open_dataset(out), split, name, treatment) for out, name in pairs]
+    if len({selection.dataset.description["models"]["tokenizer_sha256"] for selection in selections}) > 1:
+        raise UsageError("turnloom.load: the datasets use different tokenizers. Pack them with the same one.")
+    shuffled = split == "train" if shuffle is None else shuffle
+    return Loader(selections, weights, seed if shuffled else None, (batch_size, rank, world_size), framework)

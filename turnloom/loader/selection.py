@@ -1,0 +1,135 @@
+"""One dataset's samples of one split, decoded for training."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from turnloom.formats.arrays import read_arrays
+from turnloom.loader.chunks import rechunk
+from turnloom.loader.dataset import Dataset
+from turnloom.media.banks import draw_bank, draw_voices
+from turnloom.media.flac import decode_flac
+from turnloom.media.lips import LIP_SIZE, decode_lips
+from turnloom.media.mixing import Mixer, Sound, drop_frames, random_for, speech_only
+from turnloom.media.noise import Noise, noise_of_split, noise_sounds
+from turnloom.media.waveform import Samples
+from turnloom.schemas.errors import UsageError
+from turnloom.schemas.settings import MixSettings
+
+CROP_SIZE = 88
+_MEAN, _DEVIATION = 0.421, 0.165
+_BANK_FRAMES = 1_000_000
+"""About 11 hours of samples share a bank of noises and voices."""
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What is done afresh each epoch. `noise` lists the folder `mix.noise`."""
+
+    seed: int
+    mix: MixSettings
+    noise: list[Noise]
+    augment: bool
+    rechunk: bool
+    lips: bool
+
+
+def _crops(mp4: bytes, valid: NDArray[np.bool_], rng: np.random.Generator | None) -> NDArray[np.float32]:
+    """Normalised as AV-HuBERT expects, and zero where invalid. With `rng`, cut at random and flipped half the time."""
+    margin = LIP_SIZE - CROP_SIZE
+    top, left = rng.integers(margin + 1, size=2) if rng else (margin // 2, margin // 2)
+    frames = decode_lips(mp4)[:, top : top + CROP_SIZE, left : left + CROP_SIZE]
+    crops = (frames[:, :, ::-1] if rng and rng.random() < 0.5 else frames).astype(np.float32)
+    crops *= np.float32(1 / 255 / _DEVIATION)
+    crops -= np.float32(_MEAN / _DEVIATION)
+    crops[~valid] = 0
+    return crops
+
+
+class Selection:
+    def __init__(self, dataset: Dataset, split: str, recipe: str | None, treatment: Treatment) -> None:
+        self.dataset, self._split, self._treatment = dataset, split, treatment
+        rows = dataset.table("samples")
+        recipes = sorted(rows["recipe"].unique().to_pylist())
+        if recipe is None and len(recipes) > 1:
+            raise UsageError(
+                f"{dataset.store.root} holds several recipes. Choose one with recipe=: {', '.join(recipes)}."
+            )
+        wanted = (pc.field("split") == split) & pc.field("recipe").isin([recipe] if recipe else recipes or [""])
+        self._rows = rows.filter(wanted).combine_chunks()
+        if not self._rows:
+            splits = ", ".join(sorted(rows["split"].unique().to_pylist()))
+            raise UsageError(
+                f"{dataset.store.root} has no {recipe or ''} samples in the split {split!r}. "
+                f"Its recipes are: {', '.join(recipes)}. Its splits are: {splits}."
+            )
+        self._noise = noise_of_split(treatment.noise, split) if treatment.noise else []
+        self._bank_samples = max(int(_BANK_FRAMES / max(pc.mean(self._rows["n_frames"]).as_py(), 1)), 1)
+        self._mixer: tuple[tuple[int, int], Mixer] | None = None
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _row(self, index: int) -> dict[str, Any]:
+        return self._rows.slice(index, 1).to_pylist()[0]
+
+    @cached_property
+    def _by_person(self) -> list[list[int]]:
+        people = defaultdict(list)
+        for index, person in enumerate(self._rows["person"].to_pylist()):
+            people[person].append(index)
+        return list(people.values())
+
+    def _voice(self, row: dict[str, Any]) -> Samples:
+        members = self.dataset.members(row)
+        return speech_only(decode_flac(members.get("clean.flac") or members["flac"]), json.loads(members["json"]))
+
+    def _mixer_at(self, epoch: int, step: int) -> Mixer:
+        place = epoch, step // self._bank_samples
+        if not self._mixer or self._mixer[0] != place:
+            rng = random_for(self._treatment.seed, place, "bank")
+            noises = noise_sounds(draw_bank(self._noise, rng), f"{self._treatment.seed}:{place}")
+            rows = map(self._row, draw_voices(self._by_person, rng))
+            voices = [Sound(row["key"], partial(self._voice, row), row["person"]) for row in rows]
+            self._mixer = place, Mixer(self._treatment.mix, self._split, noises, voices)
+        return self._mixer[1]
+
+    def _weights(self, ids: NDArray[np.int32], mask: NDArray[np.bool_]) -> NDArray[np.float32]:
+        description = self.dataset.description
+        weights = np.full(len(ids), description["loss_weights"]["text"], np.float32)
+        for token, id_ in description["special_tokens"].items():
+            weights[ids == id_] = description["loss_weights"][token]
+        return weights * mask
+
+    def sample(self, index: int, epoch: int, step: int) -> dict[str, Any]:
+        """`step` counts the samples that this rank has had in the epoch."""
+        treatment, row = self._treatment, self._row(index)
+        members = self.dataset.members(row)
+        rng = random_for(treatment.seed, row["key"], epoch, step)
+        record = json.loads(members["json"])
+        if treatment.rechunk and "chunks" in record:
+            record = rechunk(record, int(rng.integers(1 << 31)))
+        arrays = read_arrays(members["npz"]) if "npz" in members else {}
+        sample = {**record, "key": row["key"], "variant": row["variant"], **arrays}
+        for stream in arrays.keys() & {"text", "events"}:
+            sample[f"{stream}_weights"] = self._weights(arrays[stream], arrays[f"{stream}_mask"])
+        if self._noise and "mix" in record:
+            clean = decode_flac(members.get("clean.flac") or members["flac"])
+            mixture = self._mixer_at(epoch, step).mix(clean, record, rng, row["variant"])
+            sample |= {"audio": mixture.audio, "mix": mixture.record}
+        elif "flac" in members:
+            sample["audio"] = decode_flac(members["flac"])
+        if "audio" in sample:
+            sample.setdefault("audio_valid", np.ones(record["n_frames"], bool))
+        if "mp4" in members and treatment.lips:
+            sample["lips_valid"] = drop_frames(arrays["lips_valid"], treatment.mix.frame_drop, rng)
+            sample["lips"] = _crops(members["mp4"], sample["lips_valid"], rng if treatment.augment else None)
+        else:
+            sample.pop("lips_valid", None)
+        return sample

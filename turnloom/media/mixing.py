@@ -1,0 +1,116 @@
+"""Adds noise or other voices to a sample. `pack` and the loader both mix here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turnloom.media.waveform import Samples, from_pcm, headroom, to_pcm
+from turnloom.schemas.clock import FRAME_MS, SAMPLE_RATE, SAMPLES_PER_MS
+from turnloom.schemas.hashing import stable_hash
+from turnloom.schemas.settings import CONDITIONS, MixSettings
+from turnloom.schemas.spans import merge
+
+SOUND_SAMPLES = 60 * SAMPLE_RATE
+"""The most that is held of one noise or voice. It is looped under a longer sample."""
+_PAUSE_MS = 200
+_TRIES = 8
+
+
+def random_for(*purpose: Any) -> np.random.Generator:
+    return np.random.default_rng(int(stable_hash(*purpose), 16))
+
+
+def _speech(record: dict[str, Any], gap_ms: int = 0) -> list[slice]:
+    """The samples inside a sample's words."""
+    origin = record["start_frame"] * FRAME_MS
+    spans = merge(((word["start_ms"] - origin, word["end_ms"] - origin) for word in record["words"]), gap_ms)
+    return [slice(start * SAMPLES_PER_MS, end * SAMPLES_PER_MS) for start, end in spans]
+
+
+def speech_only(clean: Samples, record: dict[str, Any]) -> Samples:
+    """A sample's talk without its pauses, so that as an interferer it is always speaking."""
+    return np.concatenate([clean[:0], *(clean[part] for part in _speech(record, _PAUSE_MS))])[:SOUND_SAMPLES]
+
+
+def _power(samples: Samples, parts: Sequence[slice] = (slice(None),)) -> float:
+    energy = sum(float(np.einsum("i,i->", samples[part], samples[part])) for part in parts)
+    return energy / max(sum(len(samples[part]) for part in parts), 1)
+
+
+@dataclass
+class Sound:
+    """A noise, or the voice of `person`. It is decoded when first used."""
+
+    name: str
+    load: Callable[[], Samples]
+    person: str | None = None
+
+    @cached_property
+    def _held(self) -> tuple[NDArray[np.int16], float]:
+        pcm = to_pcm(self.load())
+        return pcm, _power(from_pcm(pcm))
+
+    def add_to(self, total: Samples, rng: np.random.Generator) -> bool:
+        """Adds the sound at unit power, looped from a random place. False if it is silent."""
+        pcm, power = self._held
+        if not power:
+            return False
+        looped = np.roll(from_pcm(pcm), -rng.integers(len(pcm)))[: len(total)] * np.float32(power**-0.5)
+        for start in range(0, len(total), len(looped)):
+            total[start : start + len(looped)] += looped[: len(total) - start]
+        return True
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """`audio` is `gain` times the clean audio, plus the background. `record` is the json's `mix`."""
+
+    audio: Samples
+    gain: float
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Mixer:
+    """`noises` and `voices` all belong to `split`."""
+
+    settings: MixSettings
+    split: str
+    noises: Sequence[Sound]
+    voices: Sequence[Sound]
+
+    def _draw(self, condition: str, persons: Sequence[str], rng: np.random.Generator) -> list[Sound]:
+        if condition == "noise":
+            return [self.noises[rng.integers(len(self.noises))]]
+        shuffled = (self.voices[index] for index in rng.permutation(len(self.voices)))
+        by_person = {voice.person: voice for voice in shuffled if voice.person not in persons}
+        return list(by_person.values())[: rng.integers(self.settings.max_speakers) + 1]
+
+    def mix(self, clean: Samples, record: dict[str, Any], rng: np.random.Generator, condition: str = "") -> Mixture:
+        """The condition is drawn unless it is given. A sample with no other voice to hear gets noise."""
+        settings = self.settings
+        condition = condition or CONDITIONS[rng.choice(len(CONDITIONS), p=settings.shares)]
+        snr_db = round(rng.uniform(*settings.snr_range(self.split)), 2)
+        if condition == "speakers" and all(voice.person in record["persons"] for voice in self.voices):
+            condition = "noise"
+        speech = _speech(record)
+        target = _power(clean, speech)
+        for _ in range(_TRIES if condition != "clean" and target else 0):
+            background = np.zeros_like(clean)
+            sounds = [sound for sound in self._draw(condition, record["persons"], rng) if sound.add_to(background, rng)]
+            # A lull under the words would have to be made up for by a deafening level elsewhere.
+            if (heard := _power(background, speech)) > 0.1:
+                background *= np.float32((target / heard / 10 ** (snr_db / 10)) ** 0.5)
+                background += clean
+                background *= np.float32(gain := headroom(background))
+                sources = [sound.name for sound in sounds]
+                return Mixture(background, gain, {"condition": condition, "snr_db": snr_db, "sources": sources})
+        return Mixture(clean, 1.0, {"condition": "clean", "snr_db": None, "sources": []})
+
+
+def drop_frames(valid: NDArray[np.bool_], share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
+    return valid & (rng.random(len(valid)) >= share)
