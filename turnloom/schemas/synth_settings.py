@@ -1,19 +1,129 @@
-"""Settings of `synth`, and of the language model that other commands use too."""
+"""Settings of `synth`, and of the language model that other commands use too.
 
-from turnloom.schemas.group import Group
+Settings are saved with the dataset, so none may hold a secret: keys come from the environment.
+"""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from turnloom.schemas.errors import UsageError
+from turnloom.schemas.group import Group, Name, Share
+
+EMBEDDED_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+def _server(url: str) -> str:
+    # Pydantic passes a UsageError on as it is. For a ValueError, it would print the value.
+    if any(mark in url for mark in "@?#"):
+        raise UsageError(
+            "A server's URL may hold no user, password or query, since settings are saved with the dataset. "
+            "Put the key in TURNLOOM_LLM_KEY or TURNLOOM_TTS_KEY."
+        )
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("give the server's base URL, such as http://localhost:8000/v1")
+    return url.rstrip("/")
+
+
+Url = Annotated[str, AfterValidator(_server)]
 
 
 class SynthSettings(Group):
-    pass
+    paths = ("roles",)
+
+    roles: Name | None = None
+    writer: Literal["lines", "whole"] = "lines"
+    thoughts: Literal["planned", "model"] = "planned"
+    seconds: int = Field(120, ge=15, le=600)
+    min_speakers: int = Field(3, ge=3, le=6)
+    max_speakers: int = Field(6, ge=3, le=6)
+    contrast: Share = 0.1
+    temperature: float = Field(0.7, ge=0, le=2)
+    attempts: int = Field(3, ge=1, le=20)
+
+    @model_validator(mode="after")
+    def _order_speakers(self) -> Self:
+        if self.min_speakers > self.max_speakers:
+            raise ValueError("min_speakers must be at most max_speakers")
+        return self
 
 
-class LlmSettings(Group):
-    pass
+class Served(Group):
+    """How a server is called. `concurrency` and `per_minute` are for all workers together."""
+
+    url: Url | None = None
+    concurrency: int = Field(16, ge=1, le=1024)
+    per_minute: float | None = Field(None, gt=0)
+    timeout_s: float = Field(120, gt=0)
+    retries: int = Field(5, ge=0, le=20)
+
+    def shared_by(self, workers: int) -> Self:
+        """One worker's part of the limits."""
+        per_minute = self.per_minute and self.per_minute / workers
+        return self.model_copy(update={"concurrency": max(self.concurrency // workers, 1), "per_minute": per_minute})
 
 
-class TtsSettings(Group):
-    pass
+class LlmSettings(Served):
+    paths = ("model", "test_model")
+
+    engine: Literal["auto", "embedded", "openai", "bedrock"] = "auto"
+    model: Name = EMBEDDED_MODEL
+    region: Name | None = None
+    test_model: Name | None = None
+    test_url: Url | None = None
+
+    @property
+    def backend(self) -> str:
+        return ("openai" if self.url else "embedded") if self.engine == "auto" else self.engine
+
+    def for_split(self, split: str) -> "LlmSettings":
+        if split != "test":
+            return self
+        other = {"engine": "openai", "url": self.test_url} if self.test_url else {}
+        return self.model_copy(update={"model": self.test_model or self.model, **other})
+
+    @model_validator(mode="after")
+    def _match_engine(self) -> Self:
+        if self.engine == "openai" and not self.url:
+            raise ValueError("engine=openai needs llm.url, such as http://localhost:8000/v1")
+        if self.engine == "embedded" and self.url:
+            raise ValueError("engine=embedded calls no server, so it takes no llm.url")
+        if self.engine == "bedrock" and self.model == EMBEDDED_MODEL:
+            raise ValueError("engine=bedrock needs llm.model, such as us.amazon.nova-pro-v1:0")
+        return self
+
+
+class TtsSettings(Served):
+    paths = ("model", "voices")
+
+    engine: Literal["auto", "piper", "coqui", "openai"] = "auto"
+    model: Name | None = None
+    voices: Name | None = None
+    concurrency: int = Field(4, ge=1, le=1024)
+    attempts: int = Field(3, ge=1, le=20)
+
+    @property
+    def backend(self) -> str:
+        return ("openai" if self.url else "piper") if self.engine == "auto" else self.engine
+
+    @model_validator(mode="after")
+    def _match_engine(self) -> Self:
+        if self.backend == "openai" and not (self.url and self.model and self.voices):
+            raise ValueError("a speech server needs tts.url, tts.model and a table of its voices in tts.voices")
+        if self.backend != "openai" and self.url:
+            raise ValueError(f"engine={self.engine} calls no server, so it takes no tts.url")
+        if self.backend == "coqui" and not self.model:
+            raise ValueError("engine=coqui needs tts.model, such as tts_models/en/vctk/vits")
+        return self
 
 
 class TimelineSettings(Group):
-    pass
+    paths = ("fit", "noise")
+
+    fit: Name | None = None
+    overlaps: bool = True
+    backchannels: bool = True
+    noise: Name | None = None
+    snr_db: float = Field(30, ge=5, le=80)

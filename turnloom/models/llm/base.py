@@ -1,0 +1,63 @@
+"""What is asked of a language model, and how many exchanges share one."""
+
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`messages` have a `role` (system, user or assistant) and a `content`.
+
+    `choices` restricts the reply to one of those strings. `schema` is a JSON Schema, which a server enforces and the
+    embedded model does not: check the reply. The reply should begin with `prefix`, which the embedded model is
+    held to and a server is asked for. It ends after `lines` lines of text.
+    """
+
+    messages: Sequence[Mapping[str, str]]
+    max_tokens: int
+    temperature: float = 0
+    seed: int = 0
+    choices: Sequence[str] | None = None
+    schema: Mapping[str, Any] | None = None
+    prefix: str = ""
+    lines: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`cut_off` means that `max_tokens` ended the text. `text` is empty if a server keeps to none of the `choices`."""
+
+    text: str
+    cut_off: bool = False
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+Exchange = Generator[Request, Reply, T]
+"""Yields requests, is sent their replies, and returns its result. A refused request raises BadInput inside it."""
+
+
+def first_lines(text: str, count: int | None) -> tuple[str, bool]:
+    """The first `count` lines that hold text, and whether the last of them is known to be whole."""
+    lines = [line for line in text.splitlines(keepends=True) if line.strip()]
+    if count is None:
+        return text.strip(), False
+    return "".join(lines[:count]).strip(), len(lines) >= count and lines[count - 1].endswith("\n")
+
+
+class Llm:
+    def run(self, exchanges: Iterable[Exchange[T]]) -> Iterator[T]:
+        """Each exchange's result as it ends. `llm.concurrency` of them are under way at once."""
+        raise NotImplementedError
+
+    def complete(self, requests: Sequence[Request]) -> list[Reply]:
+        """A reply to each, in order. Raises TurnloomError if the model cannot be reached."""
+
+        def ask(place: int) -> Exchange[tuple[int, Reply]]:
+            return place, (yield requests[place])
+
+        replies = dict(self.run(map(ask, range(len(requests)))))
+        return [replies[place] for place in range(len(requests))]
