@@ -8,7 +8,7 @@ from turnloom.schemas.settings import ShardSettings
 REF = Ref("", 0, 0, "")
 RANDOM = random.Random(0)
 SAMPLES = [
-    Sample(f"k{n}", "dual", "test" if n < 40 else "train", f"c{n // 8}", "a", "a", "", 0, 5, {}, (REF,), None, size)
+    Sample(f"k{n}", "dual", "test" if n < 40 else "train", f"c{n // 8}", "a", "a", "", 0, 5, REF, False, size)
     for n, size in enumerate(RANDOM.randint(100_000, 2_000_000) for _ in range(800))
 ]
 

@@ -21,11 +21,12 @@ from turnloom.schemas.inputs import Conversation, Reject, Source, Track, Unit
 from turnloom.schemas.labels import Span, TrackWords, Transcript
 from turnloom.schemas.settings import LipSettings, Settings
 from turnloom.schemas.spans import merge, total_ms
+from turnloom.storage import watchdog
 from turnloom.storage.cache import UnitCache
 from turnloom.storage.sources import content_hash
 
 
-def _decode(conversation: Conversation) -> Recording:
+def decode_tracks(conversation: Conversation) -> Recording:
     """Reads each file once, however many tracks it holds."""
     picks: dict[Source, dict[tuple[int | None, int], None]] = defaultdict(dict)
     for track in conversation.tracks:
@@ -72,6 +73,7 @@ def _lips(track: Track, n_frames: int, settings: LipSettings, cache: UnitCache) 
         for frame, (crop, valid) in enumerate(crop_lips(track, n_frames, settings)):
             if valid:
                 seen.append(Span(frame * FRAME_MS, (frame + 1) * FRAME_MS))
+            watchdog.progress()
             yield crop
 
     def compute() -> tuple[Ref, list[Span]]:
@@ -142,15 +144,17 @@ def annotate_recordings(
         if isinstance(outcome, Reject):
             yield outcome
         else:
-            yield from _finish(recording, outcome, settings, cache)
+            with watchdog.watching(recording.conversation.id):
+                yield from _finish(recording, outcome, settings, cache)
 
 
 def annotate_unit(corpus: str, unit: Unit, settings: Settings, cache: UnitCache) -> Iterator[Entry | Reject]:
     """At least one outcome for every item of the unit."""
     recordings = []
     for item in unit.items:
-        try:
-            recordings.append(_decode(read_item(corpus, item)))
-        except BadInput as error:
-            yield Reject.of(item.id, "read", error)
+        with watchdog.watching(item.id):
+            try:
+                recordings.append(decode_tracks(read_item(corpus, item)))
+            except BadInput as error:
+                yield Reject.of(item.id, "read", error)
     yield from annotate_recordings(recordings, settings, cache)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from turnloom.annotators.lips import LIPS_VERSION
@@ -9,6 +10,7 @@ from turnloom.annotators.words import check_words, words_version
 from turnloom.corpora import READERS_VERSION, list_corpus
 from turnloom.pipelines.runner import Runner
 from turnloom.pipelines.tasks import Annotate, PendingUnit, batches
+from turnloom.pipelines.worker import Crash
 from turnloom.recipes import default_recipes
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Catalogue
@@ -19,7 +21,7 @@ from turnloom.schemas.settings import Settings
 from turnloom.storage.cache import CacheIndex
 from turnloom.storage.store import Store
 
-CATALOGUE = "cache/catalogue.json"
+CATALOGUE = "cache/catalogue.commit"
 _BATCH_BYTES = 8 << 20
 """Input under one commit record: the most that an interruption costs a worker."""
 _BATCHES_PER_WORKER = 32
@@ -39,6 +41,15 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     items: int = 0
 
+    @cached_property
+    def _version(self) -> str:
+        return stable_hash(self.corpus, self.models, self.settings.lips)
+
+    def add(self, unit: Unit) -> None:
+        self.fingerprints[unit.id] = fingerprint = stable_hash(self._version, unit)
+        if not self.cache.result(unit.id, fingerprint):
+            self.pending.append(PendingUnit.of(unit, fingerprint, self.cache.saved(unit.id)))
+
 
 def list_work(store: Store, corpus: str, root: str, settings: Settings, limit: int | None) -> Listing:
     """Writes nothing. Raises UsageError for whatever would stop the work later."""
@@ -46,7 +57,6 @@ def list_work(store: Store, corpus: str, root: str, settings: Settings, limit: i
     check_words(settings)
     models = plain({"readers": READERS_VERSION, "words": words_version(settings), "lips": LIPS_VERSION})
     listing = Listing(corpus, settings, models, CacheIndex(store))
-    version = stable_hash(corpus, models, settings.lips)
     for unit in listed:
         if not isinstance(unit, Unit):
             listing.rejects.append(unit)
@@ -55,29 +65,35 @@ def list_work(store: Store, corpus: str, root: str, settings: Settings, limit: i
             listing.notes.append(f"Only the first {limit} work unit(s) were read, because of the limit.")
             break
         listing.items += len(unit.items)
-        listing.fingerprints[unit.id] = fingerprint = stable_hash(version, unit)
-        if not listing.cache.result(unit.id, fingerprint):
-            listing.pending.append(PendingUnit(unit, fingerprint, listing.cache.saved(unit.id)))
+        listing.add(unit)
     return listing
 
 
-def _run(listing: Listing, runner: Runner, label: str, groups: Sequence[tuple[PendingUnit, ...]]) -> dict[int, str]:
-    return runner.run(label, [Annotate(listing.corpus, listing.settings, units) for units in groups])
+def _run(listing: Listing, runner: Runner, label: str, groups: Sequence[tuple[PendingUnit, ...]]) -> dict[int, Crash]:
+    tasks = (Annotate(listing.corpus, listing.settings, units) for units in groups)
+    return runner.run(label, tasks, gpu=listing.settings.whisper.device == "cuda")
 
 
 def _annotate_pending(listing: Listing, runner: Runner) -> Iterator[Reject]:
-    """The units of a batch that crashed are tried alone. Those that crash again are not committed, so the
-    next run tries them too.
+    """The units of a batch that crashed are tried alone. If one crashes again, it goes on without the item to blame.
+
+    Nothing is committed for that item, so the next run tries it again.
     """
     runner.warm(len(listing.pending), "turnloom.annotators.conversation")
     total = sum(pending.weight for pending in listing.pending)
     limit = min(_BATCH_BYTES, total / (_BATCHES_PER_WORKER * runner.workers))
     groups = list(batches(listing.pending, lambda pending: pending.weight, limit))
-    alone = [(pending,) for number in sorted(_run(listing, runner, "Annotate", groups)) for pending in groups[number]]
-    for number, cause in _run(listing, runner, "Retry", alone).items():
-        for item in alone[number][0].unit.items:
-            files = ", ".join(dict.fromkeys(map(str, item.files.values())))
-            yield Reject(item.id, "annotate", "crashed", f"{files}: {cause}")
+    listing.pending = [pending for number in _run(listing, runner, "Annotate", groups) for pending in groups[number]]
+    while groups := [(pending,) for pending in listing.pending]:
+        listing.pending = []
+        for number, crash in _run(listing, runner, "Retry", groups).items():
+            unit = groups[number][0].open()[0]
+            blamed = [item for item in unit.items if item.id == crash.item] or unit.items
+            for item in blamed:
+                files = ", ".join(dict.fromkeys(map(str, item.files.values())))
+                yield Reject(item.id, "annotate", "crashed", f"{files}: {crash.detail}")
+            if others := tuple(item for item in unit.items if item not in blamed):
+                listing.add(Unit(unit.id, others))
 
 
 def annotate_listing(store: Store, listing: Listing, recipes: tuple[str, ...], runner: Runner) -> Catalogue:
@@ -103,12 +119,12 @@ def annotate_listing(store: Store, listing: Listing, recipes: tuple[str, ...], r
 
 
 def save_catalogue(store: Store, catalogue: Catalogue) -> None:
-    store.write(CATALOGUE, codec.encode(catalogue))
+    store.write(CATALOGUE, codec.encode_checked(catalogue))
 
 
 def load_catalogue(store: Store) -> Catalogue:
     try:
-        return codec.decode(Catalogue, store.read(CATALOGUE))
+        return codec.decode_checked(Catalogue, store.read(CATALOGUE))
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise UsageError(
             f"{store.root} holds no annotations. Run `turnloom annotate CORPUS INPUT OUT` or `turnloom build` first."

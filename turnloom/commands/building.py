@@ -11,51 +11,60 @@ from turnloom.commands.summary import Summary, checked, input_totals
 from turnloom.models.tokenizer import check_tokenizer
 from turnloom.schemas.errors import UsageError
 from turnloom.schemas.settings import ANNOTATION_GROUPS, Settings
+from turnloom.storage.blobs import DamagedBlob
 from turnloom.storage.ownership import check_out
 from turnloom.storage.sources import absolute
 from turnloom.storage.store import Store
 
-
-def _plan(store: Store, listing: Listing) -> Summary:
-    totals = {
-        "items": listing.items + len(listing.rejects),
-        "cached": listing.items - sum(len(pending.unit.items) for pending in listing.pending),
-        "rejected": len(listing.rejects),
-        "bytes_to_read": sum(pending.weight for pending in listing.pending),
-    }
-    return Summary(store.root, totals, [*listing.notes, "Dry run: nothing was written."])
+_REPAIRS = 20
 
 
-def _start(corpus: str, input: Path, out: Path, options: Options) -> tuple[Store, Listing]:
+def _list(corpus: str, input: Path, store: Store, options: Options) -> Listing:
     settings = options.resolve(Settings())
-    store = Store(absolute(out))
     check_out(store)
-    return store, list_work(store, corpus, absolute(input), settings, options.limit)
+    return list_work(store, corpus, absolute(input), settings, options.limit)
+
+
+def _dry_run(store: Store, listing: Listing, options: Options) -> Summary:
+    from turnloom.commands.estimate import estimate  # It imports the decoders.
+
+    return estimate(store.root, listing, options.placement.parallelism)
 
 
 def annotate(corpus: str, input: Path, out: Path, **options: Any) -> Summary:
     """Finds the words, times and lips of a corpus, and caches them under `out`. See `Options`."""
-    chosen = Options(**options)
-    store, listing = _start(corpus, input, out, chosen)
+    chosen, store = Options(**options), Store(absolute(out))
+    listing = _list(corpus, input, store, chosen)
     if chosen.dry_run:
-        return _plan(store, listing)
+        return _dry_run(store, listing, chosen)
     with running(store, chosen) as runner:
         catalogue = annotate_listing(store, listing, chosen.recipe_names, runner)
     return checked(Summary(store.root, input_totals(catalogue, list(catalogue.rejects)), list(catalogue.notes)))
 
 
-def build(corpus: str, input: Path, out: Path, **options: Any) -> Summary:
-    """`annotate`, then `pack`. See `Options`."""
-    chosen = Options(**options)
-    store, listing = _start(corpus, input, out, chosen)
-    if listing.pending or chosen.dry_run:
+def _build(corpus: str, input: Path, store: Store, options: Options) -> Summary:
+    listing = _list(corpus, input, store, options)
+    if listing.pending:
         check_tokenizer(listing.settings.tokens.tokenizer)
         pack_inputs(listing.settings)
-    if chosen.dry_run:
-        return _plan(store, listing)
-    with running(store, chosen) as runner:
-        catalogue = annotate_listing(store, listing, chosen.recipe_names, runner)
+    if options.dry_run:
+        return _dry_run(store, listing, options)
+    with running(store, options) as runner:
+        catalogue = annotate_listing(store, listing, options.recipe_names, runner)
+        del listing  # For a million clips, its index of the cache is a quarter of the driver's memory.
         return checked(pack_catalogue(store, catalogue, runner))
+
+
+def build(corpus: str, input: Path, out: Path, **options: Any) -> Summary:
+    """`annotate`, then `pack`. See `Options`."""
+    removed: set[str] = set()
+    while True:
+        try:
+            return _build(corpus, input, Store(absolute(out)), Options(**options))
+        except DamagedBlob as error:  # It has been removed, so the next try makes its contents anew.
+            if error.args[0] in removed or len(removed) == _REPAIRS:
+                raise
+            removed.add(error.args[0])
 
 
 def pack(out: Path, **options: Any) -> Summary:

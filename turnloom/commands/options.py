@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnloom.commands.configuration import resolve_settings
-from turnloom.pipelines.runner import Runner, available_cores
+from turnloom.pipelines.placement import Placement
+from turnloom.pipelines.runner import Runner
 from turnloom.recipes import RECIPES
 from turnloom.schemas.errors import UsageError
 from turnloom.schemas.settings import Settings
 from turnloom.storage.blobs import DamagedBlob
+from turnloom.storage.filesystems import is_remote
 from turnloom.storage.ownership import claim
 from turnloom.storage.store import Store
 
@@ -39,8 +41,7 @@ class Options:
         for recipe in self.recipe_names:
             if recipe not in RECIPES:
                 raise UsageError(f"Unknown recipe {recipe!r}. Choose from {', '.join(RECIPES)}.")
-        if self.runner != "local":
-            raise UsageError(f"The runner {self.runner!r} is not available. Choose local.")
+        _ = self.placement
         for name, value in (("workers", self.workers), ("limit", self.limit)):
             if value is not None and value < 1:
                 raise UsageError(f"{name} must be 1 or more, not {value}.")
@@ -49,6 +50,10 @@ class Options:
     def recipe_names(self) -> tuple[str, ...]:
         return tuple(sorted({self.recipes} if isinstance(self.recipes, str) else set(self.recipes)))
 
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.runner, self.workers, tuple(self.beam_flags))
+
     def resolve(self, base: Settings) -> Settings:
         return resolve_settings(base, self.preset, self.config, self.settings)
 
@@ -56,7 +61,9 @@ class Options:
 @contextmanager
 def running(store: Store, options: Options) -> Iterator[Runner]:
     """Holds OUT and a set of workers for one command."""
-    with claim(store), Runner(store, options.workers or available_cores(), options.beam_flags) as runner:
+    if options.runner == "dataflow" and not is_remote(store.root):
+        raise UsageError("Dataflow's workers cannot reach this disk. INPUT and OUT must be in buckets.")
+    with claim(store), Runner(store, options.placement) as runner:
         try:
             yield runner
         except DamagedBlob as error:

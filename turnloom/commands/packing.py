@@ -1,5 +1,6 @@
 """The driver's side of `pack`: plan splits, label, plan shards, write them, and publish."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -52,7 +53,7 @@ def _label(
     tasks = [Label(g, recipes, settings, tokenizer, f"{SCRATCH}/labels-{n}.json") for n, g in enumerate(groups)]
     runner.warm(len(tasks), "turnloom.recipes.labelling", "turnloom.manifests.shards")
     runner.run_all("Label", tasks)
-    return [codec.decode(Labelled, store.read(task.result)) for task in tasks]
+    return [codec.decode(Labelled, data) for data in store.read_many([task.result for task in tasks])]
 
 
 def _write_shards(store: Store, runner: Runner, plans: Sequence[ShardPlan]) -> list[tuple[ShardPlan, ShardRecord]]:
@@ -134,7 +135,8 @@ def pack_inputs(settings: Settings) -> Any:
 
 
 def pack_catalogue(store: Store, catalogue: Catalogue, runner: Runner) -> Summary:
-    fingerprint = stable_hash(__version__, FORMAT_VERSION, catalogue, pack_inputs(catalogue.settings))
+    annotated = hashlib.sha256(codec.encode(catalogue)).hexdigest()
+    fingerprint = stable_hash(__version__, FORMAT_VERSION, annotated, pack_inputs(catalogue.settings))
     if not is_finished(store, fingerprint):
         _rebuild(store, catalogue, runner, fingerprint)
     description = json.loads(store.read(DATASET))

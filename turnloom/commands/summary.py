@@ -25,7 +25,10 @@ def _counts(counts: dict[str, int]) -> str:
 def _rows(totals: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "cached" in totals:
         yield "Items", f"{totals['items']:,} ({totals['cached']:,} cached, {totals['rejected']:,} rejected)"
-        yield "To read", _size(totals["bytes_to_read"])
+        cost, workers = totals["core_hours"], totals["workers"]
+        yield "Hours", f"about {totals['hours']:,.2f}"
+        yield "Time", f"about {cost:,.2f} core-hours, or {cost * 60 / workers:,.0f} min on {workers} worker(s)"
+        yield "Disk", f"about {_size(totals['bytes'])} more"
         return
     yield "Conversations", f"{totals['conversations']:,} of {totals['items']:,} items"
     yield "Hours", f"{totals['hours']:,.3f} ({totals['whisper_share']:.1%} of the audio went to Whisper)"

@@ -23,9 +23,7 @@ def _samples(plan: ShardPlan, record: ShardRecord) -> pa.Table:
     rows = []
     for sample, (start, end) in zip(plan.samples, pairwise(record.offsets), strict=True):
         where = sample.key, sample.recipe, plan.split, plan.path, sample.conversation, sample.user, sample.person
-        rows.append(
-            (*where, sample.variant, sample.start_frame, sample.n_frames, sample.lips is not None, start, end - start)
-        )
+        rows.append((*where, sample.variant, sample.start_frame, sample.n_frames, sample.video, start, end - start))
     return to_table("samples", rows)
 
 

@@ -17,14 +17,14 @@ SHARD_RECORDS = "cache/shards"
 
 def _deal(samples: Sequence[Sample], count: int, seed: int) -> list[list[Sample]]:
     """Largest first, each to the smallest shard so far; then every shard in seeded order."""
-    order = {sample.key: stable_hash(seed, sample.key, "shuffle") for sample in samples}
-    shards: list[list[Sample]] = [[] for _ in range(count)]
+    shuffled = sorted(samples, key=lambda sample: stable_hash(seed, sample.key, "shuffle"))
+    shards: list[list[int]] = [[] for _ in range(count)]
     sizes = [(0, index) for index in range(count)]
-    for sample in sorted(samples, key=lambda sample: (-sample.bytes, order[sample.key])):
+    for place in sorted(range(len(shuffled)), key=lambda place: -shuffled[place].bytes):
         size, index = sizes[0]
-        shards[index].append(sample)
-        heapq.heapreplace(sizes, (size + sample.bytes, index))
-    return [sorted(shard, key=lambda sample: order[sample.key]) for shard in shards]
+        shards[index].append(place)
+        heapq.heapreplace(sizes, (size + shuffled[place].bytes, index))
+    return [[shuffled[place] for place in sorted(shard)] for shard in shards]
 
 
 def plan_shards(samples: Iterable[Sample], settings: ShardSettings, seed: int) -> list[ShardPlan]:
@@ -40,9 +40,8 @@ def plan_shards(samples: Iterable[Sample], settings: ShardSettings, seed: int) -
     return plans
 
 
-def _contents(sample: Sample) -> tuple[str | int, ...]:
-    refs = *sample.labels.values(), *sample.audio, sample.lips
-    return sample.key, sample.start_frame, sample.n_frames, *(ref.digest for ref in refs if ref)
+def _contents(sample: Sample) -> tuple[str, str]:
+    return sample.key, sample.parts.digest
 
 
 def contents_hash(plan: ShardPlan) -> str:
@@ -52,13 +51,13 @@ def contents_hash(plan: ShardPlan) -> str:
 
 
 def record_path(shard: str) -> str:
-    return f"{SHARD_RECORDS}/{shard.removeprefix('shards/')}.json"
+    return f"{SHARD_RECORDS}/{shard.removeprefix('shards/')}.commit"
 
 
 def written(store: Store, plan: ShardPlan) -> ShardRecord | None:
     """The shard's commit record, if the shard is as planned and has not been touched since."""
     with suppress(FileNotFoundError, ValueError):
-        record = codec.decode(ShardRecord, store.read(record_path(plan.path)))
+        record = codec.decode_checked(ShardRecord, store.read(record_path(plan.path)))
         if record.stamp == store.stamp(plan.path) and record.contents == contents_hash(plan):
             return record
     return None

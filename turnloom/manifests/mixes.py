@@ -58,7 +58,7 @@ def mix_members(members: dict[str, bytes], sample: Sample, mixer: Mixer, seed: i
         members["clean.flac"] = members["flac"] if mixture.gain == 1 else encode_flac(clean * np.float32(mixture.gain))
         if mixture.audio is not clean:
             members["flac"] = encode_flac(mixture.audio)
-    if mixer.settings.frame_drop and sample.lips:
+    if mixer.settings.frame_drop and sample.video:
         arrays = read_arrays(members["npz"])
         rng = random_for(seed, sample.key, "frames")
         arrays["lips_valid"] = drop_frames(arrays["lips_valid"], mixer.settings.frame_drop, rng)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 import tarfile
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +17,7 @@ from turnloom.media.waveform import Samples, headroom
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Ref
 from turnloom.schemas.clock import BLOCK_FRAMES, STEP_FRAMES, blocks_of
-from turnloom.schemas.samples import Sample, ShardPlan, ShardRecord
+from turnloom.schemas.samples import Parts, Sample, ShardPlan, ShardRecord
 from turnloom.storage import blobs
 from turnloom.storage.store import Store
 
@@ -29,22 +30,23 @@ def cached_flac(store: Store, audio: Ref, start_frame: int, n_frames: int) -> by
 
 
 def _members(store: Store, sample: Sample) -> dict[str, bytes]:
-    members = {suffix: blobs.read(store, ref) for suffix, ref in sample.labels.items()}
-    tracks = [cached_flac(store, ref, sample.start_frame, sample.n_frames) for ref in sample.audio]
+    parts: Parts = pickle.loads(blobs.read(store, sample.parts))
+    members = parts.members
+    tracks = [cached_flac(store, ref, sample.start_frame, sample.n_frames) for ref in parts.audio]
     if len(tracks) == 1:
         members["flac"] = tracks[0]
     elif tracks:
         total = sum(map(decode_flac, tracks[1:]), decode_flac(tracks[0]))
         members["flac"] = encode_flac(total * headroom(total))
-    if sample.lips:
-        blocks = blobs.read_blocks(store, sample.lips, blocks_of(sample.start_frame, sample.n_frames, BLOCK_FRAMES))
+    if parts.lips:
+        blocks = blobs.read_blocks(store, parts.lips, blocks_of(sample.start_frame, sample.n_frames, BLOCK_FRAMES))
         members["mp4"] = lips_mp4(blocks, sample.n_frames)
     return members
 
 
 def _voice(store: Store, sample: Sample) -> Samples:
-    flac = cached_flac(store, sample.audio[0], sample.start_frame, sample.n_frames)
-    return speech_only(decode_flac(flac), json.loads(blobs.read(store, sample.labels["json"])))
+    members = _members(store, sample)
+    return speech_only(decode_flac(members["flac"]), json.loads(members["json"]))
 
 
 def _samples(store: Store, plan: ShardPlan) -> Iterator[tuple[str, dict[str, bytes]]]:
@@ -79,4 +81,4 @@ def write_shard(store: Store, plan: ShardPlan) -> None:
         size = offsets[-1] + file.write(_END)
     stamp = store.stamp(plan.path) or ""
     record = ShardRecord(plan.path, contents_hash(plan), size, digest.hexdigest(), stamp, tuple(offsets))
-    store.write(record_path(plan.path), codec.encode(record))
+    store.write(record_path(plan.path), codec.encode_checked(record))

@@ -15,6 +15,7 @@ from turnloom.media.waveform import Waveform
 from turnloom.schemas.clock import SAMPLE_RATE, SAMPLES_PER_MS
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Source
+from turnloom.storage import watchdog
 from turnloom.storage.sources import local_path
 
 MAX_HOURS = 24
@@ -93,6 +94,7 @@ def _blocks(frames: Iterable[Planes]) -> Iterator[Planes]:
         if size >= _BLOCK_SAMPLES:
             yield np.nan_to_num(np.concatenate(held, axis=1), copy=False)
             held, size = [], 0
+            watchdog.progress()
     if held:
         yield np.nan_to_num(np.concatenate(held, axis=1), copy=False)
 

@@ -3,9 +3,10 @@
 The driver only describes tasks, so what running one needs is imported when it runs.
 """
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Entry, Ref, UnitResult
@@ -42,16 +43,25 @@ def batches(things: Iterable[T], weigh: Callable[[T], int], limit: float) -> Ite
         yield tuple(batch)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PendingUnit:
-    unit: Unit
-    fingerprint: str
-    saved: dict[str, Ref]
+    """A unit to annotate, and what earlier runs saved for it. Pickled, a million clips take a fifth of the memory.
 
-    @property
-    def weight(self) -> int:
-        """Bytes of input, which is all that is known before a file is opened."""
-        return 1 + sum(source.size for source in {s for item in self.unit.items for s in item.files.values()})
+    `weight` is bytes of input, which is all that is known before a file is opened.
+    """
+
+    fingerprint: str
+    items: int
+    weight: int
+    pickled: bytes
+
+    @classmethod
+    def of(cls, unit: Unit, fingerprint: str, saved: dict[str, Ref]) -> Self:
+        size = sum(source.size for source in {source for item in unit.items for source in item.files.values()})
+        return cls(fingerprint, len(unit.items), size + 1, pickle.dumps((unit, saved)))
+
+    def open(self) -> tuple[Unit, dict[str, Ref]]:
+        return pickle.loads(self.pickled)
 
 
 @dataclass(frozen=True)
@@ -70,11 +80,12 @@ class Annotate:
         results = []
         with new_blob(store, ANNOTATIONS) as blob:
             for pending in self.units:
-                cache = UnitCache(store, blob, pending.saved)
-                outcomes = list(annotate_unit(self.corpus, pending.unit, self.settings, cache))
+                unit, saved = pending.open()
+                cache = UnitCache(store, blob, saved)
+                outcomes = list(annotate_unit(self.corpus, unit, self.settings, cache))
                 entries = tuple(outcome for outcome in outcomes if isinstance(outcome, Entry))
                 rejects = tuple(outcome for outcome in outcomes if isinstance(outcome, Reject))
-                results.append(UnitResult(pending.unit.id, pending.fingerprint, entries, rejects, cache.saved))
+                results.append(UnitResult(unit.id, pending.fingerprint, entries, rejects, cache.saved))
             size = blob.size
         commit(store, blob.name, size, results)
 

@@ -1,42 +1,42 @@
 """The one Beam chain that every phase runs: tickets in, outcomes out, one leaf."""
 
+import os
+import pickle
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from turnloom.pipelines.runner import RUNNERS
+from turnloom.pipelines.pool import CLUSTER, shared_pool
 from turnloom.pipelines.worker import Ticket
-from turnloom.schemas.errors import UsageError
-
-_BUNDLES_PER_WORKER = 8
-"""Beam deals a stage's input out once. Many bundles that share the workers keep them all busy."""
+from turnloom.schemas.errors import TurnloomError
+from turnloom.storage.store import Store
 
 
 class RunTask(beam.DoFn):
-    def __init__(self, runner: str) -> None:
-        self._runner = runner
+    """Hands a ticket to one of this machine's worker processes, and records the outcome under OUT."""
 
-    def process(self, ticket: Ticket) -> Iterator[int]:
-        RUNNERS[self._runner].execute(ticket)
-        yield ticket.number
+    def __init__(self, pool: str, workers: int | None, places: dict[str, str]) -> None:
+        self._pool, self._workers, self._places = pool, workers, places
+
+    def setup(self) -> None:
+        os.environ.update(self._places)
+
+    def process(self, ticket: Ticket) -> Iterator[str]:
+        pool = shared_pool(self._pool, self._workers)
+        outcome = pool.run(ticket)
+        if isinstance(outcome, TurnloomError) and self._pool != CLUSTER:
+            # No fault of this task's, so the others would meet it too.
+            pool.stop(outcome)
+        Store(ticket.root).write(ticket.outcome, pickle.dumps(outcome))
+        if isinstance(outcome, TurnloomError):
+            raise outcome
+        yield ticket.outcome
 
 
-def local_options(flags: Sequence[str], bundles: int) -> PipelineOptions:
-    """In-memory bundles open no port. The runner is named, since Beam's default would download Prism."""
-    options = PipelineOptions(
-        list(flags), direct_running_mode="in_memory", direct_num_workers=bundles, pipeline_type_check=False
-    )
-    if flags:
-        try:
-            options.get_all_options(display_warnings=False)
-        except SystemExit as error:
-            raise UsageError(f"Beam refused its flags: {' '.join(flags)}") from error
-    return options
-
-
-def run_pipeline(label: str, tickets: Sequence[Ticket], runner: str, workers: int, flags: Sequence[str]) -> None:
-    options = local_options(flags, min(len(tickets), _BUNDLES_PER_WORKER * workers))
-    with beam.Pipeline(FnApiRunner(), options) as pipeline:
-        _ = pipeline | "Tickets" >> beam.Create(tickets) | label >> beam.ParDo(RunTask(runner))
+def add_phase(
+    pipeline: beam.Pipeline, label: str, tickets: Sequence[Ticket], run_task: RunTask, accelerator: str | None
+) -> None:
+    step = beam.ParDo(run_task)
+    if accelerator:
+        step = step.with_resource_hints(accelerator=accelerator)
+    _ = pipeline | "Tickets" >> beam.Create(tickets) | label >> step

@@ -1,5 +1,6 @@
 """Cached annotations to samples' labels and manifest rows. No media are read."""
 
+import pickle
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -19,7 +20,7 @@ from turnloom.schemas.clock import BLOCK_FRAMES, STEP_FRAMES, blocks_of
 from turnloom.schemas.errors import BadInput, Filtered
 from turnloom.schemas.hashing import stable_hash
 from turnloom.schemas.inputs import Reject, Split
-from turnloom.schemas.samples import Labelled, Sample
+from turnloom.schemas.samples import Labelled, Parts, Sample
 from turnloom.schemas.settings import Settings
 from turnloom.storage import blobs
 from turnloom.storage.blobs import BlobWriter
@@ -105,9 +106,8 @@ class Labeller:
             variant=draft.variant,
             start_frame=frames.start,
             n_frames=len(frames),
-            labels={suffix: self._blob.add(data) for suffix, data in members.items()},
-            audio=audio,
-            lips=draft.lips.blocks if draft.lips else None,
+            parts=self._blob.add(pickle.dumps(Parts(members, audio, draft.lips.blocks if draft.lips else None))),
+            video=draft.lips is not None,
             bytes=size,
             mixable=draft.mixable,
         )

@@ -1,5 +1,6 @@
 """Records to and from JSON."""
 
+import zlib
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,3 +21,16 @@ def encode(record: Any) -> bytes:
 def decode(kind: type[T], data: bytes | str) -> T:
     """Raises ValueError if `data` is not such a record."""
     return _adapter(kind).validate_json(data)
+
+
+def encode_checked(record: Any) -> bytes:
+    """The JSON under a line with its checksum, since a changed digit would still be valid JSON."""
+    data = encode(record)
+    return b"%08x\n%s" % (zlib.crc32(data), data)
+
+
+def decode_checked(kind: type[T], data: bytes) -> T:
+    checksum, _, data = data.partition(b"\n")
+    if int(checksum, 16) != zlib.crc32(data):
+        raise ValueError("the checksum is wrong")
+    return decode(kind, data)

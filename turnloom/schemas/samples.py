@@ -8,12 +8,17 @@ from turnloom.schemas.settings import MixSettings
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
-    """A sample whose media are still in the cache.
+class Parts:
+    """A sample's finished members by suffix, and the cached media that it is cut from. `audio` is summed."""
 
-    `labels` maps a member's suffix to its bytes. The media are `n_frames` frames of `lips`
-    and of the sum of `audio`, from `start_frame`. `bytes` is close to the sample's size in a shard.
-    """
+    members: dict[str, bytes]
+    audio: tuple[Ref, ...]
+    lips: Ref | None
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What the driver knows of a sample. `parts` is its pickled `Parts`; `bytes` is close to its size in a shard."""
 
     key: str
     recipe: str
@@ -24,15 +29,14 @@ class Sample:
     variant: str
     start_frame: int
     n_frames: int
-    labels: dict[str, Ref]
-    audio: tuple[Ref, ...]
-    lips: Ref | None
+    parts: Ref
+    video: bool
     bytes: int
     mixable: bool = False
 
     @property
     def folder(self) -> str:
-        return f"{self.recipe}-av" if self.lips else self.recipe
+        return f"{self.recipe}-av" if self.video else self.recipe
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,12 +13,9 @@ Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}|auto)$")]
 
 
 class WordSettings(Group):
-    paths = ("corrections",)
-
     source: Literal["auto", "transcript", "whisper"] = "auto"
     timing: Literal["auto", "sphinx", "mfa", "whisper", "given"] = "auto"
     language: Language = "auto"
-    corrections: Name | None = None
 
 
 class WhisperSettings(Group):
@@ -136,9 +133,10 @@ class BackboneSettings(Group):
 
 
 class PackSettings(Group):
-    paths = ("exclude",)
+    paths = ("exclude", "corrections")
 
     exclude: Name | None = None
+    corrections: Name | None = None
 
 
 class Settings(Group):

@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Ref, UnitResult
@@ -16,6 +17,7 @@ from turnloom.storage.store import Store
 
 T = TypeVar("T")
 ANNOTATIONS = "cache/annotations"
+_RECORD = ".commit"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,15 @@ class Commit:
 
 
 def commit(store: Store, blob: str, size: int, units: Iterable[UnitResult]) -> None:
-    store.write(blob.removesuffix(".blob") + ".json", codec.encode(Commit(blob, size, tuple(units))))
+    store.write(blob + _RECORD, codec.encode_checked(Commit(blob, size, tuple(units))))
+
+
+class _Known(NamedTuple):
+    """A unit's result without its `saved`, which would double the driver's memory."""
+
+    result: UnitResult
+    record: str
+    blobs: frozenset[str]
 
 
 class CacheIndex:
@@ -34,31 +44,36 @@ class CacheIndex:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._commits: dict[str, Commit] = {}
-        self._units: dict[str, list[UnitResult]] = defaultdict(list)
+        self._sizes: dict[str, int] = {}
+        self._units: dict[str, list[_Known]] = defaultdict(list)
         self._whole: set[str] = set()
+        self._record = lru_cache(maxsize=64)(lambda name: codec.decode_checked(Commit, store.read(name)))
         self.refresh()
 
     def refresh(self) -> None:
         files = self._store.list(ANNOTATIONS)
-        for name in files:
-            if name.endswith(".json") and name not in self._commits:
-                with suppress(ValueError):  # A damaged record commits nothing.
-                    self._commits[name] = record = codec.decode(Commit, self._store.read(name))
-                    for unit in record.units:
-                        self._units[unit.id].append(unit)
-        self._whole = {c.blob for c in self._commits.values() if c.blob in files and files[c.blob].size == c.size}
+        names = [name for name in files if name.endswith(_RECORD) and name.removesuffix(_RECORD) not in self._sizes]
+        for name, data in zip(names, self._store.read_many(names), strict=True):
+            with suppress(ValueError):  # A damaged record commits nothing.
+                self._add(name, codec.decode_checked(Commit, data))
+        self._whole = {blob for blob, size in self._sizes.items() if blob in files and files[blob].size == size}
+
+    def _add(self, name: str, record: Commit) -> None:
+        self._sizes[record.blob] = record.size
+        for unit in record.units:
+            refs = *unit.saved.values(), *(entry.annotation for entry in unit.entries)
+            self._units[unit.id].append(_Known(replace(unit, saved={}), name, frozenset(ref.blob for ref in refs)))
 
     def result(self, unit: str, fingerprint: str) -> UnitResult | None:
-        for result in self._units.get(unit, ()):
-            refs = [*result.saved.values(), *(entry.annotation for entry in result.entries)]
-            if result.fingerprint == fingerprint and all(ref.blob in self._whole for ref in refs):
-                return result
+        """Its `saved` is left empty."""
+        for known in self._units.get(unit, ()):
+            if known.result.fingerprint == fingerprint and known.blobs <= self._whole:
+                return known.result
         return None
 
     def saved(self, unit: str) -> dict[str, Ref]:
         """Every costly result that any earlier run saved for the unit."""
-        results = self._units.get(unit, ())
+        results = (r for known in self._units.get(unit, ()) for r in self._record(known.record).units if r.id == unit)
         return {key: ref for result in results for key, ref in result.saved.items() if ref.blob in self._whole}
 
     def remove_uncommitted(self) -> None:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from turnloom.schemas import codec
 from turnloom.schemas.errors import TurnloomError, UsageError
-from turnloom.storage.sources import OUT_MARKER, OUT_NAMES, is_remote
+from turnloom.storage.lock import lock
+from turnloom.storage.sources import OUT_MARKER, OUT_NAMES
 from turnloom.storage.store import SCRATCH, Store
 
 
@@ -32,28 +33,21 @@ def check_out(store: Store) -> None:
         raise UsageError(f"{store.root} is a file. OUT must be a folder.")
     if not store.exists(OUT_MARKER):
         for name in OUT_NAMES:
-            if store.list(name):
+            if any(not found.endswith(".part") for found in store.list(name)):  # A first run, killed at once.
                 raise _not_ours(store, name)
 
 
 @contextmanager
 def claim(store: Store) -> Iterator[None]:
-    """Holds OUT for one run. The operating system releases the lock of a killed run."""
-    from filelock import FileLock, Timeout
-
+    """Holds OUT for one run."""
     check_out(store)
     if not store.exists(OUT_MARKER):
         store.write(OUT_MARKER, codec.encode(Ledger()))
-    with ExitStack() as stack:
-        if not is_remote(store.root):
-            try:
-                stack.enter_context(FileLock(f"{store.root}/cache/lock", timeout=0))
-            except Timeout as error:
-                raise TurnloomError(f"Another run is writing {store.root}. Wait for it, or stop it.") from error
+    with lock(store):
         try:
             yield
         finally:
-            store.remove(store.list(SCRATCH))
+            store.clear(SCRATCH)
 
 
 def _read(store: Store) -> Ledger:

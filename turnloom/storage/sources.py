@@ -5,14 +5,16 @@ import os
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
-
-from fsspec.core import url_to_fs
+from typing import Any, BinaryIO
 
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Source
+from turnloom.storage import watchdog
+from turnloom.storage.filesystems import absolute as absolute
+from turnloom.storage.filesystems import filesystem
+from turnloom.storage.filesystems import is_remote as is_remote
 
 OUT_MARKER = ".turnloom"
 """A file of this name marks a folder as an OUT."""
@@ -20,15 +22,8 @@ OUT_NAMES = ("cache", "shards", "manifests", "audit", "dataset.json")
 """What Turnloom writes in an OUT. None of it is ever read as input."""
 
 _CHUNK_BYTES = 1 << 22
-
-
-def is_remote(path: str) -> bool:
-    return "://" in path
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    path = os.fspath(path)
-    return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
+_HEADER_BYTES = 1 << 12
+MAX_TEXT_BYTES = 1 << 31
 
 
 def _is_litter(name: str) -> bool:
@@ -63,16 +58,25 @@ def _walk_local(folder: str, ancestors: frozenset[str]) -> Iterator[Source]:
             yield Source(entry.path, 0, "")
 
 
+def _walk_remote(root: str) -> Iterator[Source]:
+    """In the order of a folder on disk."""
+    with filesystem(root) as (fs, path):
+        found = {name[len(path) :]: info for name, info in fs.find(path, detail=True).items()}
+    outs = (name.removesuffix(OUT_MARKER) for name in found if name.endswith(f"/{OUT_MARKER}"))
+    ours = tuple(f"{out}{name}/" for out in outs for name in OUT_NAMES)
+    for name in sorted(found, key=lambda name: name.split("/")):
+        inside = not name or (name.startswith("/") and not name.endswith("/"))
+        if inside and not any(map(_is_litter, name.split("/"))) and not f"{name}/".startswith(ours):
+            yield _remote_source(root + name, found[name])
+
+
 def walk(root: str) -> Iterator[Source]:
     """Every file under the absolute path `root`, or `root` itself if it is a file, in a fixed order.
 
     Opens none of them. Hidden files and Turnloom's own outputs are left out.
     """
     if is_remote(root):
-        fs, path = url_to_fs(root)
-        for name, info in sorted(fs.find(path, detail=True).items()):
-            if not any(map(_is_litter, name[len(path) :].split("/"))):
-                yield _remote_source(root + name[len(path) :], info)
+        yield from _walk_remote(root)
     elif os.path.isdir(root):
         yield from _walk_local(root, frozenset())
     elif os.path.exists(root):
@@ -81,31 +85,39 @@ def walk(root: str) -> Iterator[Source]:
 
 def stat(path: str) -> Source:
     """The file at an absolute path. Raises BadInput if there is none."""
-    fs, inner = url_to_fs(path)
-    if not fs.isfile(inner):
-        raise BadInput("missing_file", f"{path}: no such file")
-    return _remote_source(path, fs.info(inner)) if is_remote(path) else _local_source(path)
+    if is_remote(path):
+        with suppress(FileNotFoundError), filesystem(path) as (fs, inner):
+            if (info := fs.info(inner))["type"] == "file":
+                return _remote_source(path, info)
+    elif os.path.isfile(path):
+        return _local_source(path)
+    raise BadInput("missing_file", f"{path}: no such file")
+
+
+@contextmanager
+def _open(source: Source, block_size: int) -> Iterator[BinaryIO]:
+    """`block_size` is how far a bucket's client reads ahead."""
+    try:
+        with filesystem(source.path) as (fs, path), fs.open(path, "rb", block_size=block_size) as file:
+            yield file
+    except FileNotFoundError as error:
+        raise BadInput("missing_file", f"{source}: no such file") from error
 
 
 def tar_members(archive: Source) -> Iterator[Source]:
     """The files in an uncompressed tar, from its headers alone. Raises BadInput on reaching damage."""
-    fs, path = url_to_fs(archive.path)
-    try:
-        with fs.open(path, "rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
-            for member in tar:
-                if member.isfile() and not any(map(_is_litter, PurePosixPath(member.name).parts)):
-                    yield Source(archive.path, member.size, archive.stamp, member.name, member.offset_data)
-    except tarfile.TarError as error:
-        raise BadInput("corrupt_archive", f"{archive}: not a whole tar file ({error})") from error
+    with _open(archive, block_size=_HEADER_BYTES) as file:
+        try:
+            with tarfile.open(fileobj=file, mode="r:") as tar:
+                for member in tar:
+                    if member.isfile() and not any(map(_is_litter, PurePosixPath(member.name).parts)):
+                        yield Source(archive.path, member.size, archive.stamp, member.name, member.offset_data)
+        except tarfile.TarError as error:
+            raise BadInput("corrupt_archive", f"{archive}: not a whole tar file ({error})") from error
 
 
 def _chunks(source: Source) -> Iterator[bytes]:
-    fs, path = url_to_fs(source.path)
-    try:
-        file = fs.open(path, "rb")
-    except FileNotFoundError as error:
-        raise BadInput("missing_file", f"{source}: no such file") from error
-    with file:
+    with _open(source, block_size=min(source.size + 1, _CHUNK_BYTES)) as file:
         file.seek(source.offset)
         left = source.size
         while left:
@@ -113,10 +125,15 @@ def _chunks(source: Source) -> Iterator[bytes]:
             if not chunk:
                 raise BadInput("truncated_file", f"{source}: ends {left} bytes early")
             left -= len(chunk)
+            watchdog.progress()
             yield chunk
 
 
 def read_bytes(source: Source) -> bytes:
+    if source.size > MAX_TEXT_BYTES:
+        raise BadInput(
+            "too_large", f"{source}: is over the limit of {MAX_TEXT_BYTES >> 20} MB for a table or transcript"
+        )
     return b"".join(_chunks(source))
 
 
