@@ -75,15 +75,15 @@ def _length(shortest: int, longest: int, random: Random) -> int:
 
 
 def _backwards(start: int, stop: int, rules: Record, random: Random) -> list[int]:
-    """The chunk that ends on an onset is drawn like any other. None is too short, unless the whole stretch is."""
+    """The chunk that ends on an onset is drawn like any other. None is too short, unless the whole stretch is.
+
+    What fits in one chunk stays whole. Splitting it would leave short remainders, which seldom end on an onset.
+    """
     shortest, longest = rules["min_ms"], rules["max_ms"]
     ends = [stop]
-    while True:
-        left, length = ends[-1] - start, _length(shortest, longest, random)
-        if left - length >= shortest:
-            ends.append(ends[-1] - length)
-        elif left <= longest:
-            return ends[::-1]
+    while ends[-1] - start > longest:
+        ends.append(ends[-1] - _length(shortest, min(longest, ends[-1] - start - shortest), random))
+    return ends[::-1]
 
 
 def _forwards(start: int, stop: int, rules: Record, random: Random) -> list[int]:

@@ -25,24 +25,31 @@ def _words_manifest(out: str) -> Source:
     return stat(f"{absolute(out)}/manifests/words.parquet")
 
 
-def check_moderator(settings: ModeratorSettings, conversations: Collection[str]) -> tuple[list[Source], list[str]]:
-    """The files that the settings name, and notes for the summary. Raises UsageError for a file that cannot be used."""
+def moderator_inputs(settings: ModeratorSettings) -> list[Source]:
+    """The files that the settings name. Raises UsageError for one that cannot be used."""
     try:
         recognised = [_words_manifest(settings.recognised)] if settings.recognised else []
     except BadInput as error:
-        raise UsageError(f"moderator.recognised must be a finished build. {error}") from error
+        raise UsageError(f"moderator.recognised must be the OUT of a finished build. {error}") from error
     if not settings.cast:
-        return recognised, []
+        return recognised
     try:
-        cast = _cast(table := stat(absolute(settings.cast)))
+        _cast(table := stat(absolute(settings.cast)))
     except BadInput as error:
         raise UsageError(f"moderator.cast: {error}") from error
+    return [table, *recognised]
+
+
+def cast_notes(settings: ModeratorSettings, conversations: Collection[str]) -> list[str]:
+    """Where the cast and the dataset differ. Raises UsageError if they share no conversation."""
+    if not settings.cast:
+        return []
+    cast = _cast(stat(absolute(settings.cast)))
     unknown, uncast = sorted(cast.keys() - conversations), sorted(set(conversations) - cast.keys())
     if len(unknown) == len(cast):
-        raise UsageError(f"moderator.cast: {table} names an assistant for none of this dataset's conversations.")
+        raise UsageError(f"moderator.cast: {settings.cast} names an assistant for none of these conversations.")
     faults = ((unknown, "names conversations that are not in the dataset"), (uncast, "leaves out conversations"))
-    notes = [f"moderator.cast {fault}: {len(names)}, such as {names[0]}." for names, fault in faults if names]
-    return [table, *recognised], notes
+    return [f"moderator.cast {fault}: {len(names)}, such as {names[0]}." for names, fault in faults if names]
 
 
 def assistants(material: Material) -> list[AnnotatedTrack]:

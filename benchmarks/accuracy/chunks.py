@@ -1,0 +1,59 @@
+"""How well a chunk's length alone predicts `speak`.
+
+python -m benchmarks.accuracy.chunks DATA [OUT ...]
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import turnloom
+from benchmarks.accuracy.dialogue_acts import Dialogue, ami_meetings, switchboard_calls
+from turnloom.annotators.turns import label_turns
+from turnloom.loader.chunks import rechunk
+from turnloom.recipes.drafts import Material
+from turnloom.recipes.moderator import moderator
+from turnloom.schemas.annotations import AnnotatedTrack, Annotation, Ref
+from turnloom.schemas.clock import frame_ceil
+from turnloom.schemas.labels import Span
+from turnloom.schemas.settings import Settings
+
+Record = dict[str, Any]
+
+
+def records(dialogues: Iterable[Dialogue]) -> Iterator[Record]:
+    """Samples' json, made from words alone."""
+    settings = Settings()
+    for dialogue in dialogues:
+        whole = Span(0, max(word.end_ms for own in dialogue.words.values() for word in own))
+        tracks = (AnnotatedTrack(s, s, tuple(own), (), whole, Ref("", 0, 0, "")) for s, own in dialogue.words.items())
+        annotation = Annotation(dialogue.name, "en", frame_ceil(whole.end_ms), tuple(tracks))
+        material = Material(annotation, label_turns(dialogue.words, settings.turns), "train", None, settings)
+        yield from (draft.record for draft in moderator(material) if draft)
+
+
+def length_auc(samples: Sequence[Record], seed: int, mode: str = "random") -> float:
+    """The chance that a `speak` chunk is shorter than another scored chunk. 0.5 means that length says nothing."""
+    drawn = (rechunk(sample | {"chunking": sample["chunking"] | {"mode": mode}}, seed) for sample in samples)
+    chunks = [chunk for sample in drawn for chunk in sample["chunks"] if chunk["scored"]]
+    lengths, speak = np.array([c["end_ms"] - c["start_ms"] for c in chunks]), np.array([c["speak"] for c in chunks])
+    others = np.sort(lengths[~speak])
+    below = sum(np.searchsorted(others, lengths[speak], side).mean() for side in ("left", "right")) / 2
+    return float(1 - below / len(others))
+
+
+def main(data: str, *built: str) -> None:
+    sets = {"AMI": list(records(ami_meetings(Path(data)))), "Switchboard": list(records(switchboard_calls(Path(data))))}
+    sets |= {out: list(turnloom.load(out, recipe="moderator", shuffle=False)) for out in built}
+    for name, samples in sets.items():
+        onsets = sum(chunk["speak"] and chunk["scored"] for sample in samples for chunk in sample["chunks"])
+        for mode in ("random", "boundary", "fixed"):
+            aucs = [length_auc(samples, seed, mode) for seed in range(10)]
+            print(f"{name}, {onsets} onsets, {mode}: {np.mean(aucs):.3f} ({min(aucs):.3f} to {max(aucs):.3f})")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
