@@ -10,7 +10,7 @@ from turnloom.commands.packing import pack_catalogue, pack_inputs
 from turnloom.commands.summary import Summary, checked, input_totals
 from turnloom.models.tokenizer import check_tokenizer
 from turnloom.schemas.errors import UsageError
-from turnloom.schemas.settings import ANNOTATION_GROUPS, Settings
+from turnloom.schemas.settings import ANNOTATION_GROUPS, SYNTH_GROUPS, Settings
 from turnloom.storage.blobs import DamagedBlob
 from turnloom.storage.ownership import check_out
 from turnloom.storage.sources import absolute
@@ -74,9 +74,10 @@ def pack(out: Path, **options: Any) -> Summary:
     catalogue = load_catalogue(store)
     settings = chosen.resolve(catalogue.settings)
     before = flatten(catalogue.settings.model_dump())
+    command, fixed = ("synth", SYNTH_GROUPS) if catalogue.corpus == "synth" else ("build", ANNOTATION_GROUPS)
     for key, value in flatten(settings.model_dump()).items():
-        if key.split(".")[0] in ANNOTATION_GROUPS and value != before[key]:
-            raise UsageError(f"{key} was {before[key]!r} when {store.root} was annotated. To change it, run `build`.")
+        if key.split(".")[0] in fixed and value != before[key]:
+            raise UsageError(f"{key} was {before[key]!r} when {store.root} was made. To change it, run `{command}`.")
     if chosen.limit:
         raise UsageError("A limit applies to `build` and `annotate`, not to `pack`.")
     catalogue = replace(catalogue, settings=settings, recipes=chosen.recipe_names or catalogue.recipes)

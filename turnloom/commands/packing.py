@@ -16,6 +16,7 @@ from turnloom.media.noise import list_noise
 from turnloom.models.tokenizer import tokenizer_version
 from turnloom.pipelines.runner import Runner
 from turnloom.pipelines.tasks import Label, WriteShard, batches
+from turnloom.recipes.assistants import cast_notes, moderator_inputs
 from turnloom.recipes.splits import assign_splits
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Catalogue, Entry
@@ -24,9 +25,9 @@ from turnloom.schemas.errors import BadInput, TurnloomError, UsageError
 from turnloom.schemas.hashing import stable_hash
 from turnloom.schemas.inputs import Reject, Split
 from turnloom.schemas.samples import Labelled, ShardPlan, ShardRecord
-from turnloom.schemas.settings import Settings
+from turnloom.schemas.settings import Settings, SplitSettings
 from turnloom.storage.ownership import is_finished, publishing
-from turnloom.storage.sources import absolute, read_text, stat, walk
+from turnloom.storage.sources import absolute, read_text, stat
 from turnloom.storage.store import SCRATCH, Store
 
 _BATCH_BYTES = 8 << 20
@@ -105,7 +106,10 @@ def _description(catalogue: Catalogue, special_tokens: dict[str, int]) -> dict[s
 
 def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: str) -> None:
     settings = catalogue.settings
-    splits = assign_splits(catalogue.entries, settings.split, settings.seed)
+    # `synth` has already planned its conversations by these shares.
+    shares = SplitSettings() if catalogue.corpus == "synth" else settings.split
+    splits = assign_splits(catalogue.entries, shares, settings.seed)
+    splits.notes += cast_notes(settings.moderator, [entry.id for entry in catalogue.entries])
     excluded = _excluded(settings) & splits.of.keys()
     splits.rejects += (
         Reject(name, "pack", "excluded", "listed in pack.exclude", "filter") for name in sorted(excluded)
@@ -128,8 +132,7 @@ def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: st
 
 def pack_inputs(settings: Settings) -> Any:
     """The state of every file that `pack` reads outside the cache. Raises UsageError for one that is wrong."""
-    named = (getattr(settings.moderator, key) for key in settings.moderator.paths)
-    tables = [[s for s in walk(absolute(path)) if "/cache/" not in s.path] for path in named if path]
+    tables = moderator_inputs(settings.moderator)
     noise = list_noise(settings.mix.noise) if settings.mix.noise else None
     return tokenizer_version(settings.tokens.tokenizer), sorted(_excluded(settings)), noise, tables
 

@@ -19,8 +19,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"), "1"
 )
 # Unlike multiprocessing's spawn, this does not run the user's script again.
-_COMMAND = [sys.executable, "-P", "-c", "from turnloom.pipelines.placement import available_cores
-from turnloom.pipelines.worker import serve; serve()"]
+_COMMAND = [sys.executable, "-P", "-c", "from turnloom.pipelines.worker import serve; serve()"]
 
 
 def _cause_of_death(status: int) -> str:

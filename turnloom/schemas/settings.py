@@ -170,8 +170,9 @@ class Settings(Group):
         return self
 
 
-ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact", "synth", "tts", "timeline")
-"""The groups that `annotate` and `synth` read. `pack` reads the others."""
+ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact")
+SYNTH_GROUPS = (*ANNOTATION_GROUPS, "synth", "llm", "tts", "timeline", "split")
+"""The groups that `annotate` and `synth` read, and that `pack` therefore cannot change."""
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
@@ -180,5 +181,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "turns": {"rules": "pairwise"},
         "tokens": {"tokenizer": "meta-llama/Meta-Llama-3-8B"},
         "lips": {"smoothing": "stock"},
+        "moderator": {"chunking": "boundary"},
+        "synth": {"writer": "whole", "thoughts": "model", "contrast": 0},
+        "timeline": {"overlaps": False, "backchannels": False},
     }
 }

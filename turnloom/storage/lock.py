@@ -66,7 +66,8 @@ def _lease(store: Store) -> Iterator[None]:
             with suppress(StorageError):
                 if not _holder(store).startswith(owner):
                     lost.set()
-                    return _thread.interrupt_main()
+                    _thread.interrupt_main()
+                    return
                 store.write(_LOCK, b"%s %d" % (owner, time.monotonic_ns()))
 
     renewer = threading.Thread(target=renew, daemon=True)
