@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from turnloom.models.hub import model_version
+from turnloom.schemas.errors import UsageError
 from turnloom.schemas.settings import WhisperSettings
 
 if TYPE_CHECKING:
@@ -35,12 +36,30 @@ def whisper_version(settings: WhisperSettings) -> str:
     return f"{model_version(settings.model)}/{_METHOD}"
 
 
+def usable_cards(settings: WhisperSettings) -> int:
+    """How many GPUs the settings will use. Raises UsageError if they ask for one and there is none."""
+    from turnloom.models.whisper.server import count_cards
+
+    n_cards = 0 if settings.device == "cpu" else count_cards()
+    if settings.device == "cuda" and not n_cards:
+        raise UsageError(
+            "whisper.device=cuda needs an NVIDIA card, its driver and a CUDA build of PyTorch: "
+            'pip install ".[cuda]". Or set whisper.device=cpu.'
+        )
+    return n_cards
+
+
 @functools.cache
 def load_whisper(settings: WhisperSettings) -> "Whisper":
     """The process's one copy. The first use of a model downloads and converts it."""
     from turnloom.models.whisper.checkpoint import Checkpoint
-    from turnloom.models.whisper.cpu_engine import CpuEngine
     from turnloom.models.whisper.recogniser import Whisper
+    from turnloom.models.whisper.server import ServedEngine, next_card
 
     checkpoint = Checkpoint(settings.model)
+    if n_cards := usable_cards(settings):
+        return Whisper(checkpoint, ServedEngine(settings.model, next_card(n_cards)))
+
+    from turnloom.models.whisper.cpu_engine import CpuEngine
+
     return Whisper(checkpoint, CpuEngine(checkpoint))

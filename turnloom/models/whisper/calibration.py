@@ -15,7 +15,7 @@ _LINES = (
 
 
 def calibration_windows() -> list[Samples]:
-    """Clean and noisy speech; quiet and loud telephone speech; and a window that is nearly empty."""
+    """A window that is nearly all silence; then clean and noisy speech; then quiet and loud telephone speech."""
     rng = np.random.default_rng(0)
     man, woman, foreign = (speak(text, voice) for voice, text in _LINES)
     pause = np.zeros(SAMPLE_RATE // 2, np.float32)
@@ -29,4 +29,4 @@ def calibration_windows() -> list[Samples]:
     faster = soxr.resample(man, SAMPLE_RATE, 13_000)
     wide = [man, pause, noisy(woman, 0.03), pause, 0.1 * foreign, faster + 0.5 * np.resize(woman, len(faster))]
     narrow = [telephone(noisy(0.1 * woman, 0.001)), pause, telephone(np.clip(noisy(2 * faster, 0.02), -1, 1))]
-    return [np.concatenate(wide), np.concatenate(narrow), 0.03 * noisy(foreign[-SAMPLE_RATE:], 0.003)]
+    return [0.3 * speak("Yes, I think so."), np.concatenate(wide), np.concatenate(narrow)]

@@ -59,6 +59,9 @@ class Checkpoint:
         task = [self.languages[language], self.tokenizer.token_to_id("<|transcribe|>")] if self.multilingual else []
         return [self.start, *task, self.tokenizer.token_to_id("<|notimestamps|>")]
 
+    def weight_names(self) -> list[str]:
+        return list(self._files)
+
     def weight(self, name: str) -> Floats:
         """By its name below `model.`, such as `encoder.conv1.bias`."""
         import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.

@@ -14,13 +14,13 @@ from turnloom.models.hub import cache_dir, model_version
 from turnloom.models.whisper import graphs
 from turnloom.models.whisper.checkpoint import Checkpoint, Floats
 from turnloom.models.whisper.features import log_mel
-from turnloom.models.whisper.thinning import Vectors, with_padding
+from turnloom.models.whisper.padding import padded, summarise, with_positions
 from turnloom.schemas.hashing import stable_hash
 
 STAGE_LAYERS = 4
 """The encoder is compiled this many layers at a time, so converting needs little memory."""
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def converted(checkpoint: Checkpoint) -> Path:
@@ -71,24 +71,32 @@ def _convert_encoder(checkpoint: Checkpoint, folder: Path) -> None:
     _save_graph(folder, "stem", stem)
     positions = checkpoint.weight("encoder.embed_positions.weight")
     np.save(folder / "encoder.positions.npy", positions)
-    features = [log_mel(samples, checkpoint.n_mels) for samples in calibration_windows()]
-    windows = [with_padding(stem(window[None])[0], positions) for window in features]
+    starts = [stem(log_mel(samples, checkpoint.n_mels)[None])[0] for samples in calibration_windows()]
+    n_sound = len(with_positions(starts[0], positions))
+    windows = [with_positions(steps, positions, whole=steps is starts[0]) for steps in starts]
     for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS):
+        summary = summarise(windows[0][n_sound:])
+        np.save(folder / f"silence.{first}.npy", summary)
+        inputs = [list(padded(window, summary)) for window in windows]
         layers = range(first, min(first + STAGE_LAYERS, checkpoint.n_encoder_layers))
-        ranges = {name: seen for layer in layers for name, seen in _observe(checkpoint, layer, windows).items()}
-        _save_graph(folder, f"encoder.{first}", graphs.compile_graph(graphs.encoder_graph(checkpoint, layers, ranges)))
+        seen = {name: numbers for layer in layers for name, numbers in _observe(checkpoint, layer, inputs).items()}
+        _save_graph(folder, f"encoder.{first}", graphs.compile_graph(graphs.encoder_graph(checkpoint, layers, seen)))
+        windows = [vectors[: len(window)] for window, (vectors, _) in zip(windows, inputs, strict=True)]
 
 
-def _observe(checkpoint: Checkpoint, layer: int, windows: list[Vectors]) -> dict[str, graphs.Range]:
-    """Takes the windows through one layer, in place."""
+def _observe(checkpoint: Checkpoint, layer: int, windows: list[list[Floats]]) -> dict[str, graphs.Statistics]:
+    """Takes each window's vectors through one layer, in place."""
     model, names = graphs.observing_graph(checkpoint, layer)
     compiled = graphs.compile_graph(model)
-    extremes: dict[str, list[Floats]] = {name: [] for name in names}
+    seen: dict[str, list[list[Floats]]] = {name: [] for name in names}
     for window in windows:
-        window.values, *inputs = compiled([window.values, window.log_sizes[None, None, None]]).to_tuple()
+        window[0], *inputs = compiled(window).to_tuple()
         for name, values in zip(names, inputs, strict=True):
-            extremes[name] += [values.min(0), values.max(0)]
-    return {name: (np.min(seen, 0), np.max(seen, 0)) for name, seen in extremes.items()}
+            seen[name].append([values.min(0), values.max(0), values[::4].mean(0), values[::4].var(0)])
+    return {
+        name: graphs.Statistics(lows.min(0), highs.max(0), means[1:].mean(0), variances[1:].mean(0))
+        for name, (lows, highs, means, variances) in ((name, np.stack(rows, 1)) for name, rows in seen.items())
+    }
 
 
 def _convert_decoder(checkpoint: Checkpoint, folder: Path) -> None:

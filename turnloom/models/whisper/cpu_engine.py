@@ -13,11 +13,10 @@ from turnloom.models.whisper.checkpoint import Checkpoint, Floats
 from turnloom.models.whisper.convert import STAGE_LAYERS, Graph, converted, load_array
 from turnloom.models.whisper.engine import Decoded, Job, affinity
 from turnloom.models.whisper.features import WINDOW_STEPS
-from turnloom.models.whisper.thinning import Vectors, merged, with_padding
+from turnloom.models.whisper.padding import padded, with_positions
 
 _BATCH_BYTES = 600 << 20
 _MAX_BATCH = 8
-MERGES: dict[int, float] = {}
 
 
 class _Linear:
@@ -60,15 +59,17 @@ class _Layer:
 class _Window:
     """The decoder's state for one job."""
 
-    def __init__(self, job: Job, audio: Vectors, layers: Sequence[_Layer], checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, job: Job, audio: tuple[Floats, Floats], layers: Sequence[_Layer], checkpoint: Checkpoint
+    ) -> None:
         self.job = job
         self.language = job.language
         self.tokens: list[int] = []
         self.probabilities: list[float] = []
         self.n_read = 0
         self._checkpoint = checkpoint
-        self._sizes, self._log_sizes = audio.sizes, audio.log_sizes
-        self._audio = [np.ascontiguousarray(self._split(layer.cross_kv(audio.values), 2)) for layer in layers]
+        vectors, self._log_sizes = audio
+        self._audio = [np.ascontiguousarray(self._split(layer.cross_kv(vectors), 2)) for layer in layers]
         n_heads = checkpoint.n_heads
         self._text = np.empty(
             (len(layers), 2, n_heads, checkpoint.n_positions, checkpoint.width // n_heads), np.float32
@@ -90,10 +91,8 @@ class _Window:
 
     def result(self) -> Decoded:
         weights = np.concatenate([np.concatenate(rows, 1) for rows in self._attention])[:, -len(self.tokens) - 1 :]
-        n_steps = self.job.features.shape[1] // 2
-        by_step = np.repeat(np.arange(len(self._sizes)), self._sizes)[:n_steps]
-        weights = weights[:, :, : by_step[-1] + 1]
-        fit = affinity(weights / (weights.sum(2, keepdims=True) + 1e-20))[:, by_step]
+        weights = weights[:, :, : self.job.features.shape[1] // 2]
+        fit = affinity(weights / weights.sum(2, keepdims=True))
         return Decoded(self.language or "", self.tokens, np.array(self.probabilities, np.float32), fit)
 
     def _split(self, rows: Floats, n_parts: int) -> Floats:
@@ -106,9 +105,10 @@ class CpuEngine:
         folder = converted(checkpoint)
         self._checkpoint = checkpoint
         self._stem = Graph(folder, "stem")
-        self._stages = {
-            first: Graph(folder, f"encoder.{first}") for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS)
-        }
+        self._stages = [
+            (Graph(folder, f"encoder.{first}"), load_array(folder, f"silence.{first}"))
+            for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS)
+        ]
         self._layers = [_Layer(folder, index) for index in range(checkpoint.n_decoder_layers)]
         self._audio_norm, self._text_norm = (_Norm(folder, f"{half}.layer_norm") for half in ("encoder", "decoder"))
         self._audio_positions, self._text_positions, self._embeddings = (
@@ -133,14 +133,14 @@ class CpuEngine:
         self._generate(prompts)
         return [window.result() for window in windows]
 
-    def encode(self, features: Floats) -> Vectors:
-        audio = with_padding(self._stem(features[None]), self._audio_positions)
-        for first, stage in self._stages.items():
-            if first in MERGES:
-                audio = merged(audio, features.shape[1] // 2, MERGES[first])
-            audio.values = stage(audio.values, audio.log_sizes[None, None, None])
-        audio.values = self._audio_norm(audio.values)
-        return audio
+    def encode(self, features: Floats) -> tuple[Floats, Floats]:
+        """Vectors, and the logarithm of how many steps each stands for."""
+        vectors = with_positions(self._stem(features[None]), self._audio_positions)
+        n_steps = len(vectors)
+        for stage, silence in self._stages:
+            vectors, log_sizes = padded(vectors[:n_steps], silence)
+            vectors = stage(vectors, log_sizes)
+        return self._audio_norm(vectors), log_sizes.ravel()
 
     def _force(self, window: _Window, prompt: list[int], tokens: Sequence[int]) -> None:
         rows = self._read({window: [*prompt, *tokens]})[0][len(prompt) - 1 :]

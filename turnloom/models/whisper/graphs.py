@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import openvino as ov
@@ -12,13 +12,20 @@ from turnloom.models.whisper.checkpoint import Checkpoint, Floats
 
 Node = Any
 Linear = tuple[Floats, Floats]
-Range = tuple[Floats, Floats]
-"""The least and greatest value of each channel."""
 Project = Callable[[str, Node, Sequence[Linear]], list[Node]]
 """Applies linear layers to one named input."""
 
-_SMOOTHING = 0.6
-_HEADROOM = 1.15
+_SMOOTHINGS = (0.0, 0.3, 0.5, 0.7, 0.85, 1.0)
+_HEADROOM = 1.2
+
+
+class Statistics(NamedTuple):
+    """Of each channel of a linear layer's input."""
+
+    low: Floats
+    high: Floats
+    mean: Floats
+    variance: Floats
 
 
 @functools.cache
@@ -69,11 +76,11 @@ def observing_graph(checkpoint: Checkpoint, layer: int) -> tuple[Any, list[str]]
     return ov.Model([_layer(checkpoint, layer, x, log_sizes, project), *seen.values()], [x, log_sizes]), list(seen)
 
 
-def encoder_graph(checkpoint: Checkpoint, layers: range, ranges: Mapping[str, Range]) -> Any:
+def encoder_graph(checkpoint: Checkpoint, layers: range, seen: Mapping[str, Statistics]) -> Any:
     """Takes (vectors, width), and the logarithm of how many steps each vector stands for as (1, 1, 1, vectors)."""
     inputs = x, log_sizes = _encoder_inputs(checkpoint)
     for layer in layers:
-        x = _layer(checkpoint, layer, x, log_sizes, lambda name, x, linears: _project_int8(x, linears, ranges[name]))
+        x = _layer(checkpoint, layer, x, log_sizes, lambda name, x, linears: _project_int8(x, linears, seen[name]))
     return ov.Model([x], list(inputs))
 
 
@@ -98,20 +105,36 @@ def _layer(checkpoint: Checkpoint, layer: int, x: Node, log_sizes: Node, project
     return project(f"{name}.fc2", op.gelu(wide, "erf"), [checkpoint.linear(f"{name}.fc2")])[0] + x
 
 
-def _project_int8(x: Node, linears: Sequence[Linear], seen: Range) -> list[Node]:
-    """SmoothQuant with a zero point per channel; the steps go into the weights and the zero points into the bias."""
-    low, high = np.minimum(seen[0], 0), np.maximum(seen[1], 0)
+def _project_int8(x: Node, linears: Sequence[Linear], seen: Statistics) -> list[Node]:
+    """Each channel has its own step, which goes into the weights, and its own zero, which goes into the bias."""
+    low, high = np.minimum(seen.low, 0), np.maximum(seen.high, 0)
     spread = np.maximum(high - low, np.median(high - low))  # A channel that was quiet may not stay so.
-    reach = np.sqrt(np.mean([np.square(weight).mean(0) for weight, _ in linears], 0))
-    step = spread**_SMOOTHING / np.maximum(reach, 0.01 * reach.mean()) ** (1 - _SMOOTHING)
-    step = np.maximum(step * np.quantile(spread / step, 0.99), spread) * _HEADROOM / 255
+    step = _best_step(np.concatenate([weight[::8] for weight, _ in linears]), spread * _HEADROOM / 255, seen.variance)
     zero = np.rint(255 * (0.1 * spread - low) / (0.2 * spread + high - low))
     levels = _to_bytes(x, -zero * step, (255 - zero) * step)
     outputs = []
     for weight, bias in linears:
         whole, scale = _quantise(weight * step, weight_limit())
-        outputs.append(_product(levels, whole, scale) + _floats((bias - whole @ zero * scale[:, 0])[None]))
+        # The mean input gives exactly the right output, however the weights were rounded.
+        shift = weight @ seen.mean - whole @ (zero + seen.mean / step) * scale[:, 0]
+        outputs.append(_product(levels, whole, scale) + _floats((bias + shift)[None]))
     return outputs
+
+
+def _best_step(weight: Floats, least: Floats, variance: Floats) -> Floats:
+    """SmoothQuant: a fine step rounds the input well, but a wide spread of steps rounds the weights badly."""
+    power = np.square(weight).sum(0)
+    reach = np.sqrt(np.maximum(power, 1e-4 * power.mean()))
+
+    def candidate(smoothing: float) -> Floats:
+        step = least**smoothing / reach ** (1 - smoothing)
+        return np.maximum(step * np.quantile(least / step, 0.98), least)
+
+    def squared_error(step: Floats) -> float:
+        scales = np.abs(weight * step).max(1) / weight_limit()
+        return np.square(step) @ power + np.square(scales).sum() * (variance / np.square(step)).sum()
+
+    return min(map(candidate, _SMOOTHINGS), key=squared_error)
 
 
 def _quantise(weight: Floats, limit: int) -> tuple[Any, Floats]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 
 from turnloom.media.waveform import Samples
@@ -38,6 +39,7 @@ class Whisper:
     def __init__(self, checkpoint: Checkpoint, engine: Engine) -> None:
         self._checkpoint = checkpoint
         self._engine = engine
+        self._engine_lock = threading.Lock()
         self._max_tokens = checkpoint.n_positions - _PROMPT_TOKENS
 
     def transcribe(self, clips: Sequence[Samples], language: str | None) -> list[Recognised]:
@@ -96,9 +98,8 @@ class Whisper:
 
     def _run(self, jobs: Sequence[Job]) -> list[Decoded]:
         size = self._engine.batch_size
-        return [
-            decoded for first in range(0, len(jobs), size) for decoded in self._engine.run(jobs[first : first + size])
-        ]
+        with self._engine_lock:
+            return [decoded for at in range(0, len(jobs), size) for decoded in self._engine.run(jobs[at : at + size])]
 
     def _attempt(self, windows: Sequence[tuple[Window, str | None]]) -> list[_Attempt]:
         jobs = [self._job(window, language) for window, language in windows]
