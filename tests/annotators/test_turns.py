@@ -95,6 +95,12 @@ def test_a_question_stays_open_for_every_listener():
     assert label(*lines) == ["B turn 2300 A", "C turn 2900 B"]
 
 
+@pytest.mark.parametrize(("start", "kind"), [(1000, "backchannel"), (2000, "overlap"), (2300, "turn")])
+def test_yes_after_a_statement_depends_on_its_timing(start, kind):
+    lines = ("A", 0, 2000, "so the savings account"), ("B", start, start + 300, "yes"), ("A", 3000, 6000, STORY)
+    assert label(*lines)[0] == f"B {kind} {start} A"
+
+
 def test_a_continuer_under_a_question_is_no_answer():
     assert label(("A", 0, 3000, "Do you like it there?"), ("B", 2200, 2500, "mhm")) == ["B backchannel 2200 A"]
 

@@ -6,7 +6,7 @@ import pytest
 from tests import layouts
 from tests.layouts import Side, write
 from turnloom.media.audio import decode_audio
-from turnloom.schemas.errors import BadInput
+from turnloom.schemas.errors import BadInput, UsageError
 from turnloom.schemas.inputs import Line
 from turnloom.storage.sources import read_bytes
 
@@ -96,6 +96,14 @@ def test_a_cut_off_tar_keeps_what_it_holds_whole(tmp_path, pair, read):
     assert decode_audio(whole, [(None, 0)])[0].duration_ms == 2000
     with pytest.raises(BadInput, match="bytes early"):
         decode_audio(cut, [(None, 0)])
+
+
+def test_an_unreadable_table_stops_the_run_even_after_a_reject(tmp_path, pair, read):
+    pair()
+    write(tmp_path / "broken.tar", "not a tar")
+    write(tmp_path / "interactions.csv", "<html>")
+    with pytest.raises(UsageError, match=r"interactions\.csv: needs the columns"):
+        read("interact", tmp_path)
 
 
 def test_the_videos_sound_stands_in_for_a_missing_wav(tmp_path, pair, read):

@@ -135,6 +135,11 @@ def test_an_unusable_table_stops_the_run(table, content, cause):
         table(content)
 
 
+def test_a_json_array_is_named_as_the_cause(tmp_path, read):
+    with pytest.raises(UsageError, match="line 1: is not one JSON object"):
+        read("table", write(tmp_path / "rows.json", json.dumps([dict.fromkeys(COLUMNS, "x")], indent=1)))
+
+
 def test_a_folder_stands_for_its_only_table(tmp_path, table, read):
     assert table(CLEAN) == read("table", tmp_path)
     write(tmp_path / "more.tsv", "")

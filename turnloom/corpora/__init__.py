@@ -46,15 +46,12 @@ def list_corpus(name: str, root: str, settings: Settings) -> Iterator[Unit | Rej
     root = absolute(root)
     if name not in CORPORA:
         raise UsageError(f"Unknown corpus {name!r}. Choose from {', '.join(CORPORA)}. {_describe(name, root)}")
-    entries = CORPORA[name].list_items(root, settings)
+    entries = _entries(CORPORA[name], root, settings)
     strays: list[Reject] = []
-    try:
-        for entry in entries:
-            if not (isinstance(entry, Reject) and entry.reason == STRAY):
-                return chain(strays, [entry], entries)
-            strays.append(entry)
-    except BadInput as error:  # A table that the whole listing depends on.
-        raise UsageError(error.detail) from error
+    for entry in entries:
+        if not (isinstance(entry, Reject) and entry.reason == STRAY):
+            return chain(strays, [entry], entries)
+        strays.append(entry)
     raise UsageError(f"Found nothing to read as {name}. Looked for {CORPORA[name].LAYOUT}. {_describe(name, root)}")
 
 
@@ -63,13 +60,20 @@ def read_item(name: str, item: Item) -> Conversation:
     return CORPORA[name].read(item)
 
 
+def _entries(reader: Reader, root: str, settings: Settings) -> Iterator[Unit | Reject]:
+    try:
+        yield from reader.list_items(root, settings)
+    except BadInput as error:  # A table that the whole listing depends on.
+        raise UsageError(error.detail) from error
+
+
 def _describe(name: str, root: str) -> str:
     files = list(islice(walk(root), _FILES_DESCRIBED))
     if not files:
         return f"{root} is empty or does not exist."
     counts = Counter(suffix(file) or "without a suffix" for file in files)
     kinds = ", ".join(f"{count} {kind}" for kind, count in counts.most_common(5))
-    commonest = next(iter(counts.most_common()))[0]
+    commonest = counts.most_common(1)[0][0]
     example = relative(next((file for file in files if suffix(file) == commonest), files[0]), root)
     text = f"{root} holds {'at least ' * (len(files) == _FILES_DESCRIBED)}these files: {kinds}, such as {example}."
     for other, reader in CORPORA.items():

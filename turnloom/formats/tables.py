@@ -47,7 +47,7 @@ def read_table(source: Source, required: Sequence[str]) -> Iterator[Row]:
     Raises BadInput if there is no such line, or if rows cannot be told apart.
     """
     text = read_text(source)
-    if re.match(r"\s*\{", text):
+    if source.path.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(r"\s*\{", text):
         return _json_rows(source, text, required)
     lines = io.StringIO(text, newline=None).readlines()
     first, delimiter = _find_header(source, lines, required)
@@ -120,6 +120,8 @@ def _json_rows(source: Source, text: str, required: Sequence[str]) -> Iterator[R
         except (ValueError, AttributeError, RecursionError) as error:
             rows.append(Row(line, {}, f"is not one JSON object ({error})"))
     names = dict.fromkeys(name for row in rows for name in row.cells)
+    if rows and rows[0].fault and not set(required) <= set(names):
+        raise BadInput("bad_table", f"{source}, line {rows[0].line}: {rows[0].fault}; write a row on each line")
     if not set(required) <= set(names):
         raise _no_header(source, required, names)
     return iter(rows)

@@ -69,10 +69,10 @@ def _role(piece: Piece, heard: Stretch, asides: Set[str], choices: Choices) -> R
     may_answer = sort != "hesitation" and lead_ms <= (INTERRUPTION_MS if sort == "continuer" else _EARLY_ANSWER_MS)
     if may_answer and ends_in_question(heard.words):
         return "talk"
-    if sort == "yes" and not under_speech:  # Mostly the answer to a question that the words do not show.
+    if sort == "yes" and lead_ms <= -INTERRUPTION_MS:  # Mostly the answer to a question that the words do not show.
         return "talk"
     asks = sort == "acknowledgement" and own.words[-1].word.endswith("?")
-    if sort in asides or asks or (sort == "verdict" and not under_speech):
+    if sort in asides or asks or (sort in ("yes", "verdict") and not under_speech):
         return "aside"
     floor_is_free = not under_speech if sort == "continuer" else heard.end_ms <= own.end_ms + INTERRUPTION_MS
     return "aside" if floor_is_free and piece.next_talk_ms - own.end_ms < choices.opening_ms else "backchannel"
