@@ -1,0 +1,1 @@
+"""A model's predictions against a dataset's labels."""

@@ -1,0 +1,96 @@
+"""Pairs predictions with samples, and scores each."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnloom.formats.arrays import read_arrays
+from turnloom.loader.dataset import Dataset
+from turnloom.schemas.errors import UsageError
+from turnloom.scoring.decisions import score_chunks, score_messages
+from turnloom.scoring.predictions import Malformed, Prediction
+from turnloom.scoring.report import Label, labels
+from turnloom.scoring.streams import StreamScorer
+from turnloom.scoring.tally import Tally
+
+Row = Mapping[str, Any]
+Predictions = Mapping[tuple[str, int], Prediction]
+
+FIELDS = {
+    "dual": ("text", "sot", "sob"),
+    "unified": ("sot", "sob"),
+    "asr": ("text",),
+    "avsr": ("text",),
+    "moderator": ("speak",),
+    "backbone": ("replies",),
+}
+"""What a prediction can give for each recipe."""
+
+
+def select(dataset: Dataset, keys: set[str], split: str | None, recipes: Sequence[str]) -> tuple[list[Row], list[str]]:
+    """Every sample of the one recipe and split that is meant, and the keys that are no sample's."""
+    samples = dataset.table("samples")
+    named = samples.filter(pc.is_in(samples["key"], pa.array(keys, pa.string()))).to_pylist()
+    found = {(row["recipe"], row["split"]) for row in named}
+    meant = sorted(pair for pair in found if (not recipes or pair[0] in recipes) and split in (None, pair[1]))
+    if len(meant) != 1:
+        held = ", ".join(f"{recipe} {own}" for recipe, own in sorted(found))
+        if not held:
+            raise UsageError(f"No key of the predictions is a sample of {dataset.store.root}. Is it the right dataset?")
+        raise UsageError(f"The predictions are for: {held}. Choose one of those with --recipe and --split.")
+    recipe, split = meant[0]
+    if recipe not in FIELDS:
+        raise UsageError(f"The recipe {recipe} has no metrics. These have: {', '.join(FIELDS)}.")
+    rows = samples.filter((pc.field("recipe") == recipe) & (pc.field("split") == split)).to_pylist()
+    return rows, sorted(keys - {row["key"] for row in named})
+
+
+class Scorer:
+    """Scores the fields and seeds that any prediction has, and so expects them of all."""
+
+    def __init__(self, dataset: Dataset, rows: Sequence[Row], predictions: Predictions) -> None:
+        self._dataset, self._rows, self._predictions, self._recipe = dataset, rows, predictions, rows[0]["recipe"]
+        keys = {row["key"] for row in rows}
+        given = [prediction for prediction in predictions.values() if prediction.key in keys]
+        self._fields = [name for name in FIELDS[self._recipe] if any(name in p.model_fields_set for p in given)]
+        self.seeds = sorted({prediction.seed for prediction in given})
+        if not self._fields:
+            raise UsageError(f"Predictions for the recipe {self._recipe} need {' or '.join(FIELDS[self._recipe])}.")
+        if self._recipe != "moderator" and self.seeds != [0]:
+            raise UsageError(f"A seed chooses a chunking of the recipe moderator. Leave it out for {self._recipe}.")
+        framed = self._recipe not in ("moderator", "backbone")
+        self._streams = StreamScorer(dataset, {row["conversation"] for row in rows}, self._fields) if framed else None
+        self.missing: list[str] = []
+        self.malformed: list[str] = []
+
+    def tallies(self) -> list[tuple[list[Label], Tally]]:
+        tallies = [pair for row in self._rows for pair in self._sample(row)]
+        if self._streams:
+            self._streams.finish()
+        return tallies
+
+    def _sample(self, row: Row) -> Iterator[tuple[list[Label], Tally]]:
+        members = self._dataset.members(row)
+        record = json.loads(members["json"])
+
+        def score(seed: int, prediction: Prediction | None) -> Tally:
+            if prediction and (lacking := set(self._fields) - prediction.model_fields_set):
+                raise Malformed(f"lacks {' and '.join(sorted(lacking))}, which other rows have")
+            if self._streams:
+                return self._streams.score(record, read_arrays(members["npz"]), row["variant"], prediction)
+            return score_chunks(record, seed, prediction) if "chunks" in record else score_messages(record, prediction)
+
+        for seed in self.seeds:
+            name = f"{row['key']} with seed {seed}" if seed else row["key"]
+            if not (prediction := self._predictions.get((row["key"], seed))):
+                self.missing.append(name)
+            try:
+                tally = score(seed, prediction)
+            except Malformed as error:
+                self.malformed.append(f"{name}: {error}")
+                tally = score(seed, None)
+            tally.counts["samples"] = int(seed == self.seeds[0])
+            yield labels(record), tally
