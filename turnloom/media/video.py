@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import repeat
 
 import av
@@ -23,17 +23,36 @@ from turnloom.storage.sources import local_path
 Grey = NDArray[np.uint8]
 Affine = NDArray[np.float64]
 """A 3x3 map of (x, y, 1), where whole numbers are the centres of pixels."""
+Orientation = tuple[int, int, int, int]
+"""The rows of a 2x2 matrix of quarter turns and mirrors, from shown directions to stored ones."""
 
 MAX_PIXELS = 8192 * 8192
 
 _LONGEST_PERIOD = Fraction(1, 5)
 """A picture that stays up for longer than this many seconds is a freeze, whatever the frame rate claims."""
+_DURATION_SLACK_S = 0.5
 _BYTE_LUMA = frozenset({"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"})
 _TO_FULL_RANGE = np.clip(np.round((np.arange(256) - 16) * 255 / 219), 0, 255).astype(np.uint8)
 
 
-def zoom(x: float, y: float, shift_x: float = 0, shift_y: float = 0) -> Affine:
-    return np.array([[x, 0, shift_x], [0, y, shift_y], [0, 0, 1]], np.float64)
+@lru_cache(maxsize=16)
+def _lay_out(width: int, height: int, aspect: float, orientation: Orientation) -> tuple[tuple[float, float], Affine]:
+    """The size as shown, and the map from shown pixels to stored ones."""
+    turn = np.reshape(orientation, (2, 2))
+    shown = np.abs(turn.T) @ (width * aspect, height)
+    to_stored = np.eye(3)
+    to_stored[:2, :2] = np.diag([1 / aspect, 1]) @ turn
+    to_stored[:2, 2] = ((width - 1, height - 1) - to_stored[:2, :2] @ (shown - 1)) / 2
+    return (float(shown[0]), float(shown[1])), to_stored
+
+
+def _orientation(frame: av.VideoFrame) -> Orientation:
+    """From the whole display matrix, because its angle alone reads a mirror as a half turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+    if abs(a) >= abs(b):
+        return -1 if a < 0 else 1, 0, 0, -1 if d < 0 else 1
+    return 0, -1 if b < 0 else 1, -1 if c < 0 else 1, 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +63,8 @@ class Picture:
     """
 
     frame: av.VideoFrame
-    pixel_aspect: float = 1.0
+    pixel_aspect: float
+    orientation: Orientation
 
     @cached_property
     def _luma(self) -> tuple[Grey, bool]:
@@ -59,12 +79,7 @@ class Picture:
 
     @cached_property
     def _layout(self) -> tuple[tuple[float, float], Affine]:
-        width, height = self.frame.width * self.pixel_aspect, float(self.frame.height)
-        to_stored = zoom(1 / self.pixel_aspect, 1, 0.5 / self.pixel_aspect - 0.5)
-        for _ in range(round(self.frame.rotation / 90) % 4):
-            to_stored = to_stored @ np.array([[0, -1, width - 1], [1, 0, 0], [0, 0, 1]])
-            width, height = height, width
-        return (width, height), to_stored
+        return _lay_out(self.frame.width, self.frame.height, self.pixel_aspect, self.orientation)
 
     @property
     def size(self) -> tuple[float, float]:
@@ -126,9 +141,15 @@ def _video_stream(container: InputContainer, source: Source) -> av.VideoStream:
 
 def _sound_frames(container: InputContainer, stream: av.VideoStream, source: Source) -> Iterator[av.VideoFrame]:
     """Every frame. FFmpeg conceals most damage and stops quietly at an early end, so both are looked for."""
-    count = 0
-    for packet in container.demux(stream):
-        for frame in packet.decode():
+    count, reached_s = 0, 0.0
+    # Matroska's index is lost with its end, so what shows a cut is the duration, which covers every stream.
+    matroska = "matroska" in container.format.name
+    for packet in container.demux() if matroska else container.demux(stream):
+        if matroska and packet.pts is not None:
+            reached_s = max(reached_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
+        if packet.stream.index != stream.index:
+            continue
+        for frame in stream.decode(packet):
             if packet.is_corrupt or frame.is_corrupt:
                 raise BadInput("corrupt_video", f"{source}: the video is damaged or cut off at frame {count}")
             count += 1
@@ -136,7 +157,8 @@ def _sound_frames(container: InputContainer, stream: av.VideoStream, source: Sou
     if not count:
         raise BadInput("corrupt_video", f"{source}: the video has no frame that can be decoded")
     entries = stream.index_entries
-    if len(entries) and entries[-1].pos + entries[-1].size > source.size:
+    lacks_bytes = len(entries) and entries[-1].pos + entries[-1].size > source.size
+    if lacks_bytes or (matroska and reached_s < (container.duration or 0) / av.time_base - _DURATION_SLACK_S):
         raise BadInput("truncated_file", f"{source}: the video is cut off after frame {count}")
 
 
@@ -147,20 +169,24 @@ def _timed(
     origin = Fraction(container.start_time or 0, av.time_base)
     period = min(1 / Fraction(stream.guessed_rate or FRAME_RATE), _LONGEST_PERIOD)
     aspect = float(stream.sample_aspect_ratio or 1)
-    shown, start = None, -period
+    # The extra quarter period absorbs the rounding of timestamps.
+    longest = period * 5 / 4 + max_gap
+    tick = Fraction(stream.time_base or 0)
+    shown: Picture | None = None
+    start = -period
     for frame in _sound_frames(container, stream, source):
-        time = start + period if frame.pts is None else frame.pts * Fraction(stream.time_base or 0) - origin
+        time = start + period if frame.pts is None else frame.pts * tick - origin
         if shown is not None:
-            # The extra half period absorbs the rounding of timestamps.
-            yield shown, start, min(time, start + period * 3 / 2 + max_gap)
-        shown, start = Picture(frame, aspect), time
+            yield shown, start, min(time, start + longest)
+        shown, start = Picture(frame, aspect, shown.orientation if shown else _orientation(frame)), time
     if shown is not None:
         yield shown, start, start + period
 
 
 def _next_frame(seconds: Fraction, offset_ms: int) -> int:
     """The first frame whose middle is after this time in the file."""
-    return math.floor((seconds * 1000 + offset_ms) / FRAME_MS + Fraction(1, 2))
+    shift = (offset_ms + FRAME_MS // 2) * seconds.denominator
+    return (1000 * seconds.numerator + shift) // (FRAME_MS * seconds.denominator)
 
 
 def read_pictures(

@@ -9,7 +9,7 @@ import numpy as np
 
 from turnloom.annotators.lips.cover import CoverWatch
 from turnloom.annotators.lips.follow import Follower
-from turnloom.annotators.lips.geometry import MOUTH, STABLE, Points, View, fit_scale, mouth_view
+from turnloom.annotators.lips.geometry import MOUTH, STABLE, Points, View, centre_of, fit_scale, mouth_view
 from turnloom.media.video import Grey, Picture, read_pictures
 from turnloom.schemas.clock import frame_floor
 from turnloom.schemas.errors import BadInput
@@ -36,7 +36,7 @@ class _Frame:
 
 def _crop(picture: Picture, points: Points, window: Iterable[Points]) -> Mouth:
     """The window of stable points sets the turn and scale. The centre is this frame's alone, as in AV-HuBERT."""
-    view = mouth_view(np.mean(list(window), axis=0), complex(points[MOUTH].mean()))
+    view = mouth_view(centre_of(np.array(window)), complex(centre_of(points[MOUTH])))
     return Mouth(view, view.of(picture))
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from turnloom.annotators.lips.geometry import MOUTH, Points, View, fit_scale
+from turnloom.annotators.lips.geometry import MOUTH, Points, View, centre_of, fit_scale
 from turnloom.annotators.lips.looks import Look, thumbnail
 from turnloom.media.video import Grey, Picture
 from turnloom.models.faces import Box, load_faces
@@ -51,13 +51,13 @@ class Face:
         return cls(view.to_picture(load_faces().landmarks(chip, CHIP_BOX)), view, chip)
 
     @classmethod
-    def detected(cls, picture: Picture, view: View, box: Box) -> "Face":
-        """The face in a detector's box on `view`.
+    def detected(cls, picture: Picture, centre: complex, side: complex) -> "Face":
+        """The face in a detector's box, whose top edge runs along `side`.
 
         The box is coarse, and in too large a box the landmark model takes the chin for the mouth.
         So it starts from the median of several fits, and is then repeated until the chip settles.
         """
-        centre, scale = view.scale * box.centre + view.shift, view.scale * box.size / CHIP_BOX.size
+        scale = side / CHIP_BOX.size
         starts = (View.around(centre, scale * size, CHIP_SIZE, CHIP_SIZE) for size in _STARTING_SIZES)
         fits = np.array([cls.measured(picture, start).points for start in starts])
         points = np.median(fits.real, axis=0) + 1j * np.median(fits.imag, axis=0)
@@ -88,8 +88,8 @@ class Face:
         end = cv2.calcOpticalFlowPyrLK(self.chip, chip, start, None, **_FLOW)[0]
         after = self.view.to_picture(end.view(np.complex64).ravel().astype(np.complex128))
         n = len(_RIGID)
-        points = (self.points - before[:n].sum() / n) * fit_scale(before[:n], after[:n]) + after[:n].sum() / n
-        points[MOUTH] += (after[n:] - points[_LIPS]).sum() / len(_LIPS)
+        points = (self.points - centre_of(before[:n])) * fit_scale(before[:n], after[:n]) + centre_of(after[:n])
+        points[MOUTH] += centre_of(after[n:] - points[_LIPS])
         return Face(points, self.view, chip)
 
 

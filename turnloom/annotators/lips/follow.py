@@ -3,21 +3,23 @@
 import numpy as np
 
 from turnloom.annotators.lips.allowance import Allowance
-from turnloom.annotators.lips.face import Face, chip_view
-from turnloom.annotators.lips.geometry import Points
+from turnloom.annotators.lips.face import CHIP_BOX, Face, chip_view
+from turnloom.annotators.lips.geometry import MOUTH, Points
 from turnloom.annotators.lips.identity import Identity
 from turnloom.annotators.lips.search import DOUBTFUL_SCORE, Search
 from turnloom.media.video import Picture
 
-_MEASURE_EVERY = 4
+_MEASURE_EVERY = 6
 _VERIFY_EVERY = 48
 _CORRECTION_RATE = 0.35
 """The landmark model is noisy and optical flow drifts. Each frame, the flow's points move this share of what
 is left of the way to the model's. That has less of both faults, and does not lag behind the head."""
+_MOST_DRIFT = 5
+"""Chip pixels. If the two are further apart, one has gone wrong, and the face is fitted afresh."""
 _CERTAIN_SCORE = 0.3
 
 # Correlations of the chip with an earlier one, below which the face is measured, verified or given up.
-_MOVED = 0.92
+_MOVED = 0.91
 _CHANGED = 0.85
 _CUT = 0.75
 
@@ -35,16 +37,20 @@ class _Trail:
     def advance(self, picture: Picture, frame: int) -> bool:
         """Move to this picture, unless the face is lost."""
         face = self.face.flowed(picture)
-        flowed = face.points
+        points = face.points
         if frame - self._measured_at >= _MEASURE_EVERY or face.look @ self._measured.look < _MOVED:
-            measured = Face.measured(picture, chip_view(flowed - self._drift))
+            measured = Face.measured(picture, chip_view(points - self._drift))
+            view = measured.view
+            if abs((points - measured.points)[MOUTH].mean()) > _MOST_DRIFT * abs(view.scale):
+                measured = Face.detected(picture, view.centre, view.scale * CHIP_BOX.size)
+                points = measured.points
             # A cut changes the face however it is framed: a move or a poor fit changes only one of these.
             cut = measured.look @ self._measured.look < _CUT and face.look @ self.face.look < _CHANGED
             if cut or not self._verify(measured, frame):
                 return False
             self._measured, self._measured_at = measured, frame
-            face, self._drift = measured, flowed - measured.points
-        self.face = Face(flowed - _CORRECTION_RATE * self._drift, face.view, face.chip)
+            face, self._drift = measured, points - measured.points
+        self.face = Face(points - _CORRECTION_RATE * self._drift, face.view, face.chip)
         self._drift *= 1 - _CORRECTION_RATE
         return True
 
@@ -70,7 +76,7 @@ class Follower:
         if self._trail:
             if self._trail.advance(picture, frame):
                 return self._trail.face.points
-            self._search.lost_at(self._trail.face.view)
+            self._search.lost_at(self._trail.face.view, frame)
             self._trail = None
         for face, by_cnn in self._search.faces(picture, frame):
             if identity := self._identify(face, by_cnn, frame):

@@ -10,10 +10,11 @@ from turnloom.models.faces import load_faces
 
 # Correlations between chips, which settle most cases without the costly recogniser.
 _SAME_SHOT = 0.88
+_SAME_POSE = 0.78
 _SAME_WHILE_TRACKED = 0.6
-# The recogniser's distances. Its usual bound is 0.6; a face that was never out of sight gets more room.
+# The recogniser's distances. Its usual bound is kept for a face that was never out of sight.
 _SAME_PERSON = 0.56
-_SAME_PERSON_WHILE_TRACKED = 0.65
+_SAME_PERSON_WHILE_TRACKED = 0.6
 _SURELY_SAME_PERSON = 0.5
 _MOST_DESCRIPTIONS = 8
 
@@ -44,7 +45,7 @@ class Identity:
         if self._recognised.likeness(face.look) < _SAME_WHILE_TRACKED:
             # Half the allowance is kept for finding the person again.
             return not self._allowance.spend(frame, burst=5) or self._recognise(face, _SAME_PERSON_WHILE_TRACKED)
-        if self._first.look @ face.look >= _SAME_SHOT - 0.1 and face.score > self._clearest.score:
+        if self._first.look @ face.look >= _SAME_POSE and face.score > self._clearest.score:
             self._clearest = face
         self._tracked.add(face.look)
         return True

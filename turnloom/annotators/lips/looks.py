@@ -27,12 +27,13 @@ class Gallery:
         self._capacity = capacity
         self._looks: Look | None = None
 
-    def __bool__(self) -> bool:
-        return self._looks is not None
-
     def add(self, look: Look) -> None:
         self._looks = look[None] if self._looks is None else np.vstack([look, self._looks[: self._capacity - 1]])
 
+    def forget(self, latest: int) -> None:
+        if self._looks is not None:
+            self._looks = self._looks[latest:]
+
     def likeness(self, look: Look) -> float:
         """The best correlation with any of them."""
-        return 0.0 if self._looks is None else float((self._looks @ look).max())
+        return 0.0 if self._looks is None else float((self._looks @ look).max(initial=0))

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from turnloom.annotators.lips.allowance import Allowance
 from turnloom.annotators.lips.face import Face
 from turnloom.annotators.lips.geometry import View
-from turnloom.annotators.lips.looks import Look, normalise
-from turnloom.media.video import Picture
+from turnloom.annotators.lips.looks import Look, normalise, thumbnail
+from turnloom.media.video import Grey, Picture
 from turnloom.models.faces import Box, load_faces
 
 DOUBTFUL_SCORE = -0.4
@@ -19,6 +21,10 @@ _MOST_ENLARGEMENT = 2
 _CNN_SHORT_SIDE = 112
 _CNN_COST = 90
 _NEAR_SIZE = 224
+_NEAR_EVERY = 6
+_NEAR_CHANGE = 0.85
+_OVERVIEW_SIZE = 32
+_BLANK_CONTRAST = 4
 _NEW_SCENE = 0.7
 _MOST_CANDIDATES = 8
 _TURNS = (1, 1j, -1j, -1)
@@ -59,15 +65,14 @@ def _whole(picture: Picture, step: float, turn: complex) -> View:
     return View.around(complex(width, height) / 2, step * turn, max(1, int(across / step)), max(1, int(down / step)))
 
 
-def _candidates(picture: Picture, view: View, boxes: list[Box]) -> Iterator[Face]:
+def _by_prominence(view: View, boxes: list[Box]) -> list[Box]:
     """Faces that the detector believes in come first, the larger and more central before the others."""
     middle = complex(view.width, view.height) / 2
 
     def prominence(box: Box) -> tuple[bool, float]:
         return box.score > 0, box.size * (1 - 0.5 * abs(box.centre - middle) / abs(middle))
 
-    for box in sorted(boxes, key=prominence, reverse=True)[:_MOST_CANDIDATES]:
-        yield Face.detected(picture, view, box)
+    return sorted(boxes, key=prominence, reverse=True)[:_MOST_CANDIDATES]
 
 
 class Search:
@@ -77,39 +82,58 @@ class Search:
         self._turns = _TURNS if sideways else _TURNS[:1]
         self._size = (0.0, 0.0)
         self._scans: list[_Scan] = []
-        self._last_seen: View | None = None
-        self._near = Allowance(every=5)
+        self._near_view: View | None = None
+        self._near_allowance = Allowance(every=4)
+        self._near_scene: Look | None = None
+        self._lost_frame = 0
 
-    def lost_at(self, chip: View) -> None:
+    def lost_at(self, chip: View, frame: int) -> None:
         """Look near here first from now on, and only this way up."""
-        self._last_seen = chip
+        self._near_view = View.around(chip.centre, chip.scale, _NEAR_SIZE, _NEAR_SIZE)
+        self._lost_frame = frame
         if len(self._turns) > 1:
             self._turns = (max(self._turns, key=lambda turn: (chip.scale / turn).real),)
             self._size = (0.0, 0.0)
 
     def faces(self, picture: Picture, frame: int) -> Iterator[tuple[Face, bool]]:
         """Possible faces, likeliest first, with whether the CNN found them. Stop reading to save time."""
+        tried: list[complex] = []
+        for view, boxes, cnn in self._detections(picture, frame):
+            for box in _by_prominence(view, boxes):
+                centre, size = view.scale * box.centre + view.shift, abs(view.scale) * box.size
+                if cnn or all(abs(centre - other) > size / 8 for other in tried):
+                    tried.append(centre)
+                    yield Face.detected(picture, centre, view.scale * box.size), cnn
+
+    def _detections(self, picture: Picture, frame: int) -> Iterator[tuple[View, list[Box], bool]]:
         if picture.size != self._size:
             self._size = picture.size
             self._scans = _plan(*picture.size, len(self._turns))
-        overview = _whole(picture, max(picture.size) / 32, 1).of(picture)[1:-1, 1:-1]
-        if not overview.size or overview.max() - overview.min() < 4:
+        overview = _whole(picture, max(picture.size) / _OVERVIEW_SIZE, 1).of(picture)[1:-1, 1:-1]
+        if not overview.size or np.ptp(overview) < _BLANK_CONTRAST:
             return
-        if self._last_seen and self._near.spend(frame, burst=40):
-            view = View.around(self._last_seen.centre, self._last_seen.scale, _NEAR_SIZE, _NEAR_SIZE)
-            boxes = load_faces().detect(view.of(picture), DOUBTFUL_SCORE)
-            yield from ((face, False) for face in _candidates(picture, view, boxes))
+        if self._near_view and self._near_due(image := self._near_view.of(picture), frame):
+            yield self._near_view, load_faces().detect(image, DOUBTFUL_SCORE), False
         scene = normalise(overview)
         for scan in self._scans:
             if scan.due(frame, scene):
-                yield from self._scan(picture, scan)
+                yield *self._best_turn(picture, scan), scan.cnn
 
-    def _scan(self, picture: Picture, scan: _Scan) -> Iterator[tuple[Face, bool]]:
+    def _near_due(self, image: Grey, frame: int) -> bool:
+        """At once after a loss or a change there, and now and then otherwise."""
+        scene = thumbnail(image, 28)
+        waited = frame - self._lost_frame
+        changed = self._near_scene is None or self._near_scene @ scene < _NEAR_CHANGE
+        if (changed or waited < _NEAR_EVERY or waited % _NEAR_EVERY == 0) and self._near_allowance.spend(frame, 40):
+            self._near_scene = scene
+            return True
+        return False
+
+    def _best_turn(self, picture: Picture, scan: _Scan) -> tuple[View, list[Box]]:
         models = load_faces()
         found = []
         for turn in self._turns:
             view = _whole(picture, scan.step, turn)
             image = view.of(picture)
             found.append((view, models.detect_turned(image) if scan.cnn else models.detect(image, DOUBTFUL_SCORE)))
-        view, boxes = max(found, key=lambda pair: max((box.score for box in pair[1]), default=-1))
-        return ((face, scan.cnn) for face in _candidates(picture, view, boxes))
+        return max(found, key=lambda pair: max((box.score for box in pair[1]), default=-1))
