@@ -120,7 +120,14 @@ def _model(kind: str, name: str) -> Path:
 
 def _run(folder: Path, settings: MfaSettings, timeout_s: float) -> None:
     program, models = find_program(settings), _models(settings)
-    command = [program, "align", folder / "corpus", models["dictionary"], models["acoustic"], folder / "out"]
+    command: list[str | Path] = [
+        program,
+        "align",
+        folder / "corpus",
+        models["dictionary"],
+        models["acoustic"],
+        folder / "out",
+    ]
     command += ["--output_format", "json", "--num_jobs", "1", "--no_use_mp", "--no_use_postgres", "--quiet"]
     command += ["--beam", str(_BEAM), "--retry_beam", str(_RETRY_BEAM)]
     if "g2p" in models:

@@ -7,7 +7,7 @@ from turnloom.models.sphinx import load_sphinx
 from turnloom.schemas.labels import Span, Word
 from turnloom.schemas.spans import subtract
 
-WEAK = 0.35
+WEAK = 0.5
 """A word of lower confidence gets a second opinion."""
 _REACH_MS = 700
 _MARGIN_MS = 200
@@ -26,8 +26,8 @@ def align_lines(channel: Channel, utterances: Sequence[Utterance]) -> None:
     for first, last in _groups(channel, chain):
         aligner.place(chain[first:last], before, chain[last] if last < len(chain) else None)
         before = chain[last - 1]
-    for index, utterance in enumerate(chain):
-        aligner.reconsider(utterance, chain[index - 1] if index else None, next(iter(chain[index + 1 :][:1]), None))
+    for utterance, earlier, later in zip(chain, [None, *chain], [*chain[1:], None], strict=False):
+        aligner.reconsider(utterance, earlier, later)
     for utterance in utterances:
         if utterance.inset:
             aligner.reconsider(utterance, None, None)

@@ -9,15 +9,21 @@ from turnloom.annotators.words.drafts import Channel, Utterance
 from turnloom.schemas.labels import Span, TrackWords, Word
 from turnloom.schemas.spans import merge
 
-DOUBTFUL = 0.15
-"""An aligned word of lower confidence is doubted."""
+DOUBTFUL = 0.5
+"""An aligned word that is more likely wrong than right is doubted."""
+_SQUEEZED_MS = 30
+_BESIDE_MS = 300
 _SHARP = ("sphinx", "mfa")
 
 
 def doubt_weak_words(channel: Channel) -> None:
     """Where much of an utterance fits badly, the rest fits by luck."""
     for utterance in channel.utterances:
-        weak = [index for index, word in enumerate(utterance.words) if word.confidence < DOUBTFUL]
+        weak = [
+            index
+            for index, word in enumerate(utterance.words)
+            if word.confidence < DOUBTFUL or word.end_ms - word.start_ms < _SQUEEZED_MS
+        ]
         whole = len(weak) >= 3 and len(weak) > 0.4 * len(utterance.words)
         utterance.doubted = list(range(len(utterance.words))) if whole else weak
 
@@ -40,7 +46,11 @@ def track_words(channel: Channel, speaker: str) -> TrackWords:
 def _doubts(utterance: Utterance) -> Iterator[Span]:
     """Unintelligible speech pulls at the words on either side of it, so they are doubted with it."""
     words = utterance.words
-    yield from (Span(words[index].start_ms, words[index].end_ms) for index in utterance.doubted)
+    for index in utterance.doubted:  # The true word may be anywhere in the pause beside it.
+        start, end = words[index].start_ms, words[index].end_ms
+        before = words[index - 1].end_ms if index else start
+        after = words[index + 1].start_ms if index + 1 < len(words) else end
+        yield Span(min(max(before, start - _BESIDE_MS), start), max(min(after, end + _BESIDE_MS), end))
     for index in utterance.unclear:
         start = words[index - 1].start_ms if index else min(utterance.span.start_ms, words[0].start_ms)
         end = words[index].end_ms if index < len(words) else max(utterance.span.end_ms, words[-1].end_ms)

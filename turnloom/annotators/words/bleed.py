@@ -35,7 +35,7 @@ _VOICE_BINS = slice(4, 112)  # 125 to 3,500 Hz, which a telephone carries too.
 _LAG_HOPS = range(-6, 32)
 _SAMPLES = 24
 _LEAST_LIKENESS = 0.25
-_MARGIN = 14.0
+_MARGIN = 11.0
 """A bin is the speaker's own when it holds this many times the power that bleed and noise would put there."""
 _OWN_SHARE = 0.22
 _RING_MS = 400
@@ -43,8 +43,15 @@ _RING_MS = 400
 
 def separate(channels: Sequence[Activity]) -> list[Activity]:
     """The channels of one conversation, with their bleed marked."""
+    if len(channels) < 2:
+        return list(channels)
+    alone = [_alone(source, channels) for source in channels]
     paths = [
-        [(index, leak) for index, source in enumerate(channels) if source is not own and (leak := _leak(source, own))]
+        [
+            (index, leak)
+            for index, source in enumerate(channels)
+            if source is not own and (leak := _leak(source, own, alone[index]))
+        ]
         for own in channels
     ]
     rough = [_marked(own, [leak for _, leak in found]) for own, found in zip(channels, paths, strict=True)]
@@ -93,9 +100,9 @@ def _explained(own: Activity, leaks: list[Leak], exposed: Flags) -> Flags:
     return ~widen(alone, HOP_MS)
 
 
-def _leak(source: Activity, own: Activity) -> Leak | None:
+def _leak(source: Activity, own: Activity, alone: Flags) -> Leak | None:
     """The path from `source` into `own`, if there is one."""
-    spans = [span for span in blocks(runs(_leading(source, own)), 1024) if span.end_ms - span.start_ms >= 128]
+    spans = [span for span in blocks(runs(alone), 1024) if span.end_ms - span.start_ms >= 128]
     if not spans or not any(own.audible[hops(*span)].any() for span in spans):
         return None
     spans = spans[:: -(-len(spans) // _SAMPLES)]
@@ -103,9 +110,15 @@ def _leak(source: Activity, own: Activity) -> Leak | None:
     if likeness < _LEAST_LIKENESS:
         return None
     sizes = [(start, (end - start) // HOP_MS) for start, end in spans]
-    sent = np.concatenate([ringing(source.waveform, start, n) for start, n in sizes])
+    sent = np.concatenate([spectral_power(source.waveform, start, n) for start, n in sizes])
+    held = np.concatenate([ringing(source.waveform, start, n) for start, n in sizes])
     received = np.concatenate([spectral_power(own.waveform, start + lag_ms, n) for start, n in sizes])
-    return Leak(source.waveform, lag_ms, _gains(sent, received), _heard(source, lag_ms))
+    return Leak(source.waveform, lag_ms, _gains(sent, held, received), _heard(source, lag_ms))
+
+
+def _alone(source: Activity, channels: Sequence[Activity]) -> Flags:
+    """Where `source` leads every other channel. Two channels that both hear a third speaker have no path there."""
+    return np.all([_leading(source, other) for other in channels if other is not source], axis=0)
 
 
 def _leading(source: Activity, own: Activity) -> Flags:
@@ -144,11 +157,11 @@ def _pattern(power: Values) -> Values:
     return level - level.mean(0)
 
 
-def _gains(sent: Values, received: Values) -> Values:
-    """A gain for each band, from the hops in which the source is loud there. The median ignores overlaps."""
+def _gains(sent: Values, held: Values, received: Values) -> Values:
+    """A gain for each band, from the hops in which the source is loudest there. The median ignores overlaps."""
     gains = np.empty(HOP + 1, np.float32)
     for low, high in pairwise(_BANDS):
-        cause, effect = sent[:, low:high].sum(1), received[:, low:high].sum(1)
-        loud = cause >= np.median(cause)
+        fresh, cause, effect = (power[:, low:high].sum(1) for power in (sent, held, received))
+        loud = fresh >= np.percentile(fresh, 85)
         gains[low:high] = np.median(effect[loud] / (cause[loud] + 1e-12))
     return gains

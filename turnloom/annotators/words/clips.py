@@ -11,6 +11,9 @@ from turnloom.annotators.words.hops import HOP_MS, decibels, hops, smooth
 from turnloom.schemas.labels import Span
 from turnloom.schemas.spans import merge
 
+WINDOW_MS = 29_000
+"""About what one of Whisper's windows holds."""
+_GAP_MS = 300
 _MARGIN_MS = 160
 _PAUSE_MS = 700
 _LONGEST_MS = 20_000
@@ -20,6 +23,10 @@ class Clip(NamedTuple):
     channel: Channel
     speaker: str
     span: Span
+
+    @property
+    def length_ms(self) -> int:
+        return self.span.end_ms - self.span.start_ms
 
 
 class Audio(Sequence[Any]):
@@ -48,6 +55,16 @@ def clip_spans(channel: Channel, speech: Sequence[Span]) -> list[Span]:
             middle = _quietest(channel.activity, Span(start + 5000, min(start + _LONGEST_MS, end - 5000)))
             stack += [Span(middle, end), Span(start, middle)]
     return spans
+
+
+def one_window(clips: Sequence[Clip]) -> list[Clip]:
+    """As many of the clips as fit in a window, the first ones first."""
+    chosen, left_ms = [], WINDOW_MS
+    for clip in clips:
+        if clip.length_ms <= left_ms:
+            chosen.append(clip)
+            left_ms -= clip.length_ms + _GAP_MS
+    return chosen
 
 
 def _quietest(activity: Activity, span: Span) -> int:

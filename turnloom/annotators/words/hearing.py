@@ -3,47 +3,64 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from turnloom.annotators.words.clips import Clip, clip_spans
+from turnloom.annotators.words.clips import WINDOW_MS, Clip, clip_spans, one_window
 from turnloom.annotators.words.drafts import Channel, Utterance
 from turnloom.annotators.words.language import has_english_words, plain
 from turnloom.annotators.words.recognise import Recogniser, belief, checked_utterance, fit
 from turnloom.annotators.words.recover import omitted_clips
 from turnloom.models.whisper import Recognised
 from turnloom.schemas.labels import Span
-from turnloom.schemas.spans import merge
+from turnloom.schemas.spans import merge, total_ms
 
 _WORTH_A_CALL_MS = 400
 _WORTH_A_SECOND_CALL_MS = 1200
 _WORTH_A_PLACE_MS = 200
+_GOOD_FIT = 0.7
 
 Heard = dict[Clip, tuple[Recognised, Utterance | None]]
 
 
-def recognise_speech(conversations: Sequence[Sequence[Channel]], recogniser: Recogniser) -> None:
-    """Recognise untranscribed channels and what transcripts omit, and settle each channel's language."""
+def recognise_speech(conversations: Sequence[Sequence[Channel]], recogniser: Recogniser, required: str | None) -> None:
+    """Recognise untranscribed channels and what transcripts omit, and settle each channel's language.
+
+    A long unit whose sample is wholly in another language than the `required` one is heard no further.
+    """
     channels = [channel for conversation in conversations for channel in conversation]
     whole = [clip for channel in channels if not channel.transcribed for clip in _all_speech(channel)]
-    transcribed = [channel for channel in channels if channel.transcribed]
-    heard = _hear(recogniser, whole + _omitted(transcribed, 0 if whole else _WORTH_A_CALL_MS))
-    by_channel: dict[Channel, Heard] = {channel: {} for channel in channels}
-    for clip, result in heard.items():
-        by_channel[clip.channel][clip] = result
-    undetected = [
-        {
-            clip: result
-            for channel in conversation
-            if not channel.language
-            for clip, result in by_channel[channel].items()
-        }
-        for conversation in conversations
-    ]
-    undetected = [own for own in undetected if own]
+    heard = _hear(recogniser, _sample(whole)) if required else {}
+    if heard and _language(heard) != required and not any(_misheard({clip: heard[clip]}) for clip in heard):
+        for channel in channels:
+            channel.language = channel.language or _language(heard)
+        return
+    omitted = _omitted([channel for channel in channels if channel.transcribed], 0 if whole else _WORTH_A_CALL_MS)
+    heard |= _hear(recogniser, [clip for clip in whole if clip not in heard] + omitted)
+    undetected = _undetected(conversations, heard)
     for own in undetected:
         if len(undetected) > 1 and _misheard(own):
             own.update(_hear(recogniser, list(own)))
-        heard.update(own)
+            heard.update(own)
     _settle_languages(undetected, heard, recogniser)
     _keep(heard)
+
+
+def _sample(clips: Sequence[Clip]) -> list[Clip]:
+    """A window of clips from all over a unit of unknown language, if that is long enough to gain by it."""
+    clips = [clip for clip in clips if not clip.channel.language]
+    n_windows = total_ms(clip.span for clip in clips) // WINDOW_MS
+    if n_windows < 2:
+        return []
+    spread = [clip for first in range(n_windows) for clip in clips[first::n_windows]]
+    return one_window(spread)
+
+
+def _undetected(conversations: Sequence[Sequence[Channel]], heard: Heard) -> list[Heard]:
+    """What was heard of each conversation whose language nobody stated."""
+    owners = {channel: index for index, conversation in enumerate(conversations) for channel in conversation}
+    groups: dict[int, Heard] = {}
+    for clip, result in heard.items():
+        if not clip.channel.language:
+            groups.setdefault(owners[clip.channel], {})[clip] = result
+    return list(groups.values())
 
 
 def recognise_again(channels: Sequence[Channel], recogniser: Recogniser) -> None:
@@ -84,7 +101,7 @@ def _language(own: Heard) -> str:
     """The language of most of the speech."""
     lengths: Counter[str] = Counter()
     for clip, (heard, _) in own.items():
-        lengths[heard.language] += clip.span.end_ms - clip.span.start_ms
+        lengths[heard.language] += clip.length_ms if heard.words else 1
     return lengths.most_common(1)[0][0]
 
 
@@ -95,9 +112,9 @@ def _misheard(own: Heard) -> bool:
     """
     if len({heard.language for heard, _ in own.values()}) > 1:
         return True
-    heard, utterance = max(own.items(), key=lambda item: item[0].span.end_ms - item[0].span.start_ms)[1]
+    heard, utterance = max(own.items(), key=lambda item: item[0].length_ms)[1]
     if heard.language == "en":
-        return fit(utterance) < 0.45
+        return fit(utterance) < _GOOD_FIT
     return belief(heard) < 0.4 or has_english_words(plain([word.word for word in heard.words]))
 
 
@@ -112,6 +129,6 @@ def _settle_languages(conversations: list[Heard], heard: Heard, recogniser: Reco
                 odd.setdefault(language, []).append(clip)
     for language, clips in odd.items():
         for clip, again in _hear(recogniser, clips, language).items():
-            translated = language == "en" and fit(again[1]) < 0.45 and belief(heard[clip][0]) > 0.6
+            translated = language == "en" and fit(again[1]) < _GOOD_FIT and belief(heard[clip][0]) > 0.6
             if not translated and belief(again[0]) >= belief(heard[clip][0]) - 0.1:
                 heard[clip] = again

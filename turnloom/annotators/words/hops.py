@@ -52,7 +52,7 @@ def decibels(power: NDArray) -> Values:
     return 10 * np.log10(power + np.float32(1e-12))
 
 
-def spectra(waveform: Waveform, start_ms: int, n_hops: int) -> NDArray[np.complex64]:
+def spectra(waveform: Waveform, start_ms: int, n_hops: int) -> NDArray[np.complexfloating]:
     """The spectrum of the 32 ms around each hop, as (hops, bins)."""
     samples = waveform.read(start_ms - HOP_MS // 2, start_ms + n_hops * HOP_MS + HOP_MS // 2)
     return np.fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, 2 * HOP)[::HOP] * WINDOW)

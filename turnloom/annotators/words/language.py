@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from turnloom.annotators.words.clips import Audio, Clip, clip_spans
+from turnloom.annotators.words.clips import Audio, Clip, clip_spans, one_window
 from turnloom.annotators.words.drafts import Channel
 from turnloom.formats.text import split_words, spoken_forms
 from turnloom.models.sphinx import load_sphinx
@@ -22,7 +22,6 @@ _OTHERS = {
     "nl": "het een en ik niet dat zijn je voor maar ook wij van op hij ze de",
 }
 _FEW_WORDS = 20
-_SAMPLE_MS = 25_000
 
 
 def vocabulary(channels: Sequence[Channel]) -> list[str]:
@@ -55,7 +54,7 @@ def looks_english(words: Sequence[str]) -> bool:
         return False
     parts = [part for form in spoken_forms(words) for part in form.split()]
     known = sum(map(load_sphinx().knows, parts))
-    return known >= len(parts) * (0.6 if has_english_words(words) else 0.85)
+    return known >= len(parts) * (0.5 if has_english_words(words) else 0.85)
 
 
 def guess_language(channels: Sequence[Channel]) -> str:
@@ -87,12 +86,9 @@ def identify_languages(channels: Sequence[Channel], settings: WhisperSettings) -
 def _sample(channels: Sequence[Channel]) -> list[Clip]:
     """The longest clips, up to one window."""
     clips = [Clip(channel, "", span) for channel in channels for span in clip_spans(channel, channel.activity.speech)]
-    chosen, left_ms = [], _SAMPLE_MS
-    for clip in sorted(clips, key=lambda clip: clip.span.start_ms - clip.span.end_ms)[:8]:
-        if (length_ms := clip.span.end_ms - clip.span.start_ms) <= left_ms:
-            chosen.append(clip)
-            left_ms -= length_ms
-            clip.channel.whisper_ms += length_ms
+    chosen = one_window(sorted(clips, key=lambda clip: -clip.length_ms))
+    for clip in chosen:
+        clip.channel.whisper_ms += clip.length_ms
     return chosen
 
 

@@ -53,7 +53,7 @@ def without_leaks(waveform: Waveform, leaks: Sequence[Leak], span: Span, muted: 
     spectrum = spectra(waveform, first * HOP_MS, n_hops)
     power = np.abs(spectrum) ** 2
     mask = np.maximum(1 - _OVERSUBTRACTION * leaked / (power + 1e-12), _LEFT)
-    mask[_take(muted, first, n_hops)] = _LEFT
+    mask[_take(muted, first, n_hops)] = _LEFT / 8
     frames = np.fft.irfft(spectrum * mask) * WINDOW
     samples = (frames[:-1, HOP:] + frames[1:, :HOP]).ravel().astype(np.float32)
     skip = (span.start_ms - first * HOP_MS) * SAMPLES_PER_MS - HOP // 2

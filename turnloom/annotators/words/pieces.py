@@ -41,8 +41,8 @@ def cut(utterance: Utterance, rough: Sequence[Span], known: Sequence[Span | None
     """Pieces of at most `LONGEST_MS`, cut at pauses in the `rough` times, and best between two `known` words."""
 
     def merit(index: int) -> int:
-        sure = bool(known[index - 1]) + bool(known[index])
-        return min(rough[index].start_ms - rough[index - 1].end_ms, 2000) - (2 - sure) * 400
+        pause_ms = min(rough[index].start_ms - rough[index - 1].end_ms, 2000)
+        return pause_ms if known[index - 1] and known[index] else pause_ms // 4
 
     pieces = []
     edges = [0, *(index for index in range(1, len(rough)) if merit(index) >= _PAUSE_MS), len(rough)]

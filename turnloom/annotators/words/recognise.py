@@ -36,7 +36,7 @@ class Recogniser:
         for clip in clips:
             stated = language or clip.channel.language
             groups.setdefault(None if stated == UNKNOWN else stated, []).append(clip)
-            clip.channel.whisper_ms += clip.span.end_ms - clip.span.start_ms
+            clip.channel.whisper_ms += clip.length_ms
         heard = {}
         for stated, group in groups.items():
             audio = [(clip.channel.activity.digest, clip.span) for clip in group]

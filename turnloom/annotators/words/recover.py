@@ -1,17 +1,19 @@
 """Speech that no word covers yet. It becomes words where it can, and is doubted where it cannot."""
 
+from bisect import bisect_left
+
 from turnloom.annotators.words.clips import Clip, clip_spans
 from turnloom.annotators.words.drafts import Channel, Utterance
-from turnloom.formats.text import spoken_forms
+from turnloom.annotators.words.hops import hops
 from turnloom.models.sphinx import load_sphinx
 from turnloom.schemas.labels import Span
 from turnloom.schemas.spans import merge, subtract
 
-_PHRASES = ("yeah", "mhm", "uh-huh", "okay", "right", "yes", "oh", "uh", "um", "hmm", "mm", "no", "sure", "wow", "yep")
+_PHRASES = ("yeah", "mhm", "uh-huh", "okay", "right", "yes", "oh", "uh", "um", "hmm", "no", "sure")
+_RIVALS = ("ha ha", "well", "and", "so", "hello", "thanks", "they", "what")
+_MORE_RIVALS = ("hi", "bye", "but", "that", "you", "now", "why", "who", "one", "two", "three", "five", "nine", "me")
 _FILLERS = ("uh", "um")
 _LONGEST_PHRASE_MS = 1000
-_SURE = 0.5
-_SURE_OF_PEOPLE = 0.7
 _DOUBT_MS = 150
 _WORD_MS = 40
 _LINE_MS = 500
@@ -31,19 +33,22 @@ def covered(channel: Channel) -> list[Span]:
     return merge(spans)
 
 
-def leftovers(channel: Channel, speech: list[Span] | None = None) -> list[Span]:
+def _words(channel: Channel) -> list[Span]:
+    return [Span(start + _WORD_MS, end - _WORD_MS) for start, end in covered(channel)]
+
+
+def leftovers(channel: Channel) -> list[Span]:
     """The speech that is neither a word nor a sound that the transcript notes."""
     noted = [(start - _NOISE_MS, end + _NOISE_MS) for start, end in (*channel.noises, *channel.doubtful)]
-    return subtract(channel.activity.speech if speech is None else speech, [*covered(channel), *noted])
+    return subtract([*channel.activity.speech, *channel.activity.murmurs], [*covered(channel), *noted])
 
 
 def omitted_clips(channel: Channel, least_ms: int) -> list[Clip]:
     """Clips of the leftovers that hold `least_ms` of sure speech, which stop short of the words around them."""
-    words = [(start + _WORD_MS, end - _WORD_MS) for start, end in covered(channel)]
     stretches = [span for span in leftovers(channel) if channel.activity.weight_ms(*span) > 50]
     return [
         Clip(channel, channel.tracks[0].speaker, span)
-        for span in subtract(clip_spans(channel, stretches), words)
+        for span in subtract(clip_spans(channel, stretches), _words(channel))
         if channel.activity.weight_ms(span.start_ms + _WORD_MS, span.end_ms - _WORD_MS) >= least_ms
     ]
 
@@ -51,41 +56,45 @@ def omitted_clips(channel: Channel, least_ms: int) -> list[Clip]:
 def recover_backchannels(channel: Channel) -> None:
     """Name the short voiced leftovers that are a backchannel or a filler.
 
-    Where people wrote the transcript, only what lies outside their lines is tried, and more certainty is asked.
+    Machines drop just those words. People may have left out any word, and seldom one inside a line, so in their
+    transcripts only lone sounds are tried, against more rivals.
     """
     activity = channel.activity
-    speech = activity.speech if channel.by_hand else merge([*activity.speech, *activity.murmurs])
-    stretches = leftovers(channel, speech)
+    stretches, words = leftovers(channel), _words(channel)
+    lone = {*activity.speech, *activity.murmurs}
     if channel.by_hand:
-        outside = set(subtract(stretches, [utterance.extent for utterance in channel.utterances]))
-        stretches = [span for span in stretches if span in outside]
-    words = [(start + _WORD_MS, end - _WORD_MS) for start, end in covered(channel)]
-    whole = set(speech)
+        lone &= set(subtract(stretches, [utterance.extent for utterance in channel.utterances]))
     for span in stretches:
-        if 120 <= span.end_ms - span.start_ms <= _LONGEST_PHRASE_MS and activity.is_voiced(*span):
-            rooms = subtract([channel.window(span, 120)], words)
-            window = next(room for room in rooms if room.start_ms <= span.start_ms < room.end_ms)
-            # What runs into a word is far more often a filler, or that word's own end, than anything else.
-            if utterance := _name(channel, window, _PHRASES if span in whole else _FILLERS):
+        # A short sound that runs into a word is that word's own beginning or end.
+        fits = (120 if span in lone else 170) <= span.end_ms - span.start_ms <= _LONGEST_PHRASE_MS
+        if fits and (span in lone or not channel.by_hand) and activity.is_voiced(*span):
+            at = bisect_left(words, span)
+            start, end = channel.window(span, 120)
+            start = max([start, *(word.end_ms for word in words[max(at - 1, 0) : at])])
+            end = min([end, *(word.start_ms for word in words[at : at + 1])])
+            if utterance := _name(channel, Span(start, end), _PHRASES if span in lone else _FILLERS):
                 channel.utterances.append(utterance)
 
 
 def _name(channel: Channel, window: Span, phrases: tuple[str, ...]) -> Utterance | None:
-    samples = channel.activity.clip(*window)
-    choice = load_sphinx().choose(samples, spoken_forms(_PHRASES))
-    if not choice or choice[0] not in phrases or choice[1] < (_SURE_OF_PEOPLE if channel.by_hand else _SURE):
+    """The phrase must beat its rivals and fill the sound, or "savings" would pass for "uh-huh" and some noise."""
+    activity, samples = channel.activity, channel.activity.clip(*window)
+    rivals, least = (_RIVALS + _MORE_RIVALS, 0.6) if channel.by_hand else (_RIVALS, 0.35)
+    phrase, confidence = load_sphinx().choose(samples, phrases + rivals) or ("", 0.0)
+    if phrase not in phrases or confidence < least or not (found := load_sphinx().align(samples, [phrase])):
         return None
-    if not (found := load_sphinx().align(samples, [choice[0]])):
-        return None
-    utterance = Utterance(channel.tracks[0].speaker, [choice[0]], [choice[0]], window, "en", "sphinx", inset=True)
     span = (window.start_ms + found[0].start_ms, window.start_ms + found[0].end_ms)
-    utterance.words = [utterance.word(0, span, "sphinx", choice[1])]
+    if activity.strong[hops(*span)].sum() < 0.7 * activity.strong[hops(*window)].sum():
+        return None
+    utterance = Utterance(channel.tracks[0].speaker, [phrase], [phrase], window, "en", "sphinx", inset=True)
+    utterance.words = [utterance.word(0, span, "sphinx", confidence)]
     return utterance
 
 
 def doubt_leftovers(channel: Channel) -> None:
     """A noted sound explains a laugh, but not seconds of speech."""
     weight_ms = channel.activity.weight_ms
-    doubted = [span for span in leftovers(channel) if weight_ms(*span) >= _DOUBT_MS]
+    murmurs = set(channel.activity.murmurs)
+    doubted = [span for span in leftovers(channel) if weight_ms(*span) >= _DOUBT_MS or span in murmurs]
     doubted += [span for span in subtract(channel.activity.speech, covered(channel)) if weight_ms(*span) >= 1200]
     channel.doubtful += doubted

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from turnloom.annotators.words.clips import Audio, Clip
+from turnloom.annotators.words.clips import WINDOW_MS, Audio, Clip
 from turnloom.annotators.words.drafts import Channel, Utterance, fill_gaps
 from turnloom.annotators.words.language import UNKNOWN
 from turnloom.annotators.words.pieces import matched_times
@@ -12,7 +12,6 @@ from turnloom.models.whisper import load_whisper
 from turnloom.schemas.labels import Span
 from turnloom.schemas.settings import MfaSettings, Settings, WhisperSettings
 
-_WINDOW_MS = 29_000
 _WORTH_A_WINDOW_MS = 600
 _LEAST_BELIEF = 0.15
 
@@ -53,7 +52,7 @@ def _clip(channel: Channel, utterance: Utterance) -> Clip:
         touching = [span, *(other for other in near if other.end_ms > span.start_ms and other.start_ms < span.end_ms)]
         span = Span(min(start for start, _ in touching), max(end for _, end in touching))
     start, end = channel.window(span, 120)
-    return Clip(channel, utterance.speaker, Span(start, min(end, start + _WINDOW_MS)))
+    return Clip(channel, utterance.speaker, Span(start, min(end, start + WINDOW_MS)))
 
 
 def _clips(jobs: Sequence[Job]) -> list[Clip]:

@@ -14,10 +14,9 @@ from turnloom.annotators.words.recognise import Recogniser, to_utterance
 from turnloom.models.spotter import spot_words
 from turnloom.schemas.inputs import Track
 from turnloom.schemas.labels import Span
-from turnloom.schemas.spans import total_ms
 
 _LONGEST_GIVEN_MS = 2000
-_LOOSE_SPEECH_MS = 8000
+_BRISK_WORD_MS = 200
 
 
 def keep_given(channel: Channel) -> None:
@@ -71,7 +70,8 @@ def _pieces(channel: Channel, track: Track, line: Utterance, loose: bool, recogn
     speech = activity.speech_in(*line.span)
     if loose and speech:
         line.span = Span(speech[0].start_ms, speech[-1].end_ms)
-    unbounded = loose and (channel.shared or total_ms(speech) > _LOOSE_SPEECH_MS)
+    crowded = len(line.spoken) * _BRISK_WORD_MS > line.span.end_ms - line.span.start_ms + PAST_AUDIO_MS
+    unbounded = loose and (channel.shared or crowded)
     if any(line.prior):
         known = line.prior
     elif unbounded or line.span.end_ms - line.span.start_ms > LONGEST_MS:

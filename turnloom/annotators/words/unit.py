@@ -8,6 +8,7 @@ from turnloom.annotators.words.assemble import doubt_weak_words, track_words
 from turnloom.annotators.words.bleed import separate
 from turnloom.annotators.words.drafts import Channel
 from turnloom.annotators.words.hearing import recognise_again, recognise_speech
+from turnloom.annotators.words.hops import hops
 from turnloom.annotators.words.language import UNKNOWN, guess_language, identify_languages, vocabulary
 from turnloom.annotators.words.lines import check_length
 from turnloom.annotators.words.recognise import Recogniser
@@ -57,7 +58,9 @@ def annotate_words(recordings: Sequence[Recording], settings: Settings, memo: Me
     recognising = settings.words.source != "transcript"
     if recognising:
         _recover_backchannels([channel for channel in _open(outcomes) if channel.transcribed])
-        recognise_speech([draft.open for draft in outcomes if isinstance(draft, _Draft)], recogniser)
+        drafts = [draft for draft in outcomes if isinstance(draft, _Draft)]
+        required = {draft.conversation.required_language for draft in drafts}
+        recognise_speech([draft.open for draft in drafts], recogniser, required.pop() if len(required) == 1 else None)
         outcomes = [(_foreign(draft) or draft) if isinstance(draft, _Draft) else draft for draft in outcomes]
         _recover_backchannels([channel for channel in _open(outcomes) if not channel.transcribed])
         recognise_again(_open(outcomes), recogniser)
@@ -116,7 +119,7 @@ def _listen(recording: Recording, settings: Settings) -> _Draft:
     for tracks, activity, has_lines, is_given in zip(groups.values(), activities, transcribed, given, strict=True):
         channel = Channel(tracks, activity, transcribed=has_lines)
         draft.channels.append(channel)
-        alive = _has_text(channel) or activity.audible.any() if is_given else activity.speech or activity.murmurs
+        alive = _has_text(channel) or activity.audible.any() if is_given else _has_speech(channel)
         if not alive and len(conversation.tracks) > 1:
             raise _dead(channel)
         if alive and not is_given:
@@ -128,6 +131,15 @@ def _has_text(channel: Channel) -> bool:
     return any(split_words(line.text) for track in channel.tracks for line in track.lines or ())
 
 
+def _has_speech(channel: Channel) -> bool:
+    """Silero can miss a listener's only "mhm". A voice where a person wrote a line is speech too."""
+    activity = channel.activity
+    lines = [line for track in channel.tracks for line in track.lines or () if channel.by_hand]
+    starts = (line.start_ms for line in lines if line.start_ms is not None and split_words(line.text))
+    voiced = (activity.strong[hops(at, at + 1000)].sum() >= 8 and activity.is_voiced(at, at + 1000) for at in starts)
+    return bool(activity.speech or activity.murmurs) or any(voiced)
+
+
 def _dead(channel: Channel) -> BadInput:
     track = channel.tracks[0]
     cause = "only the other speakers' bleed" if channel.activity.leaks else "no speech"
@@ -136,7 +148,9 @@ def _dead(channel: Channel) -> BadInput:
 
 def _set_languages(draft: _Draft, settings: Settings) -> None:
     """Channels without a transcript take their partner's language, or are left for Whisper to detect."""
-    stated = draft.conversation.language if settings.words.language == "auto" else settings.words.language
+    conversation = draft.conversation
+    trusted = settings.words.language != "auto" and not conversation.required_language
+    stated = settings.words.language if trusted else conversation.language
     written = [channel for channel in draft.channels if channel.transcribed and _has_text(channel)]
     if not stated and written:
         if settings.words.timing == "given":
