@@ -1,0 +1,1 @@
+"""Checks of a built dataset, read as a trainer would read it, and the report on them."""

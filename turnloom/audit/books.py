@@ -1,0 +1,136 @@
+"""The checks that need only the manifests: counts, split leaks, and that every input is accounted for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import combinations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from turnloom.audit.findings import Finding, Row
+from turnloom.audit.tally import Tally
+from turnloom.loader.dataset import Dataset
+from turnloom.manifests.tables import manifest_path
+from turnloom.schemas.tables import MANIFESTS
+
+_SPLITS = ("train", "dev", "test")
+
+
+def row_count(dataset: Dataset, name: str) -> int:
+    with dataset.store.open(manifest_path(name)) as file:
+        manifest = pq.ParquetFile(file)
+        if missing := set(MANIFESTS[name].names) - set(manifest.schema_arrow.names):
+            raise ValueError(f"it lacks the column {min(missing)}")
+        return manifest.metadata.num_rows
+
+
+def check_manifests(dataset: Dataset) -> Iterator[Finding]:
+    """Nothing else can be checked unless this finds nothing."""
+    for name in MANIFESTS:
+        try:
+            row_count(dataset, name)
+        except (FileNotFoundError, ValueError) as error:
+            cause = "no such file" if isinstance(error, FileNotFoundError) else str(error).rstrip(".")
+            yield Finding("manifest", f"{manifest_path(name)}: {cause}.")
+
+
+def _distinct(table: pa.Table, *columns: str) -> pa.Table:
+    return table.group_by(columns, use_threads=False).aggregate([])
+
+
+def _repeated(table: pa.Table, column: str) -> pa.Array:
+    counts = pc.value_counts(table[column])
+    return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+
+
+class Books:
+    """Holds the manifests that have a row for each sample or shard. Those of words and turns are never held."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.samples = dataset.table("samples").combine_chunks()
+        self.shards: list[Row] = dataset.table("shards").to_pylist()
+        self.sizes = {name: source.size for name, source in dataset.store.list("shards").items()}
+        self._rejects = dataset.table("rejects", ["item", "reason", "kind"])
+
+    @cached_property
+    def conversations(self) -> pa.Array:
+        return pc.unique(self.samples["conversation"])
+
+    @property
+    def excluded(self) -> list[str]:
+        """What `pack.exclude` kept out of this build."""
+        return self._rejects.filter(pc.field("reason") == "excluded")["item"].to_pylist()
+
+    def _check_shards(self) -> Iterator[Finding]:
+        groups = self.samples.group_by(["shard", "recipe", "split"]).aggregate([("key", "count")]).to_pylist()
+        held = Counter({(row["shard"], row["recipe"], row["split"]): row["key_count"] for row in groups})
+        listed = Counter({(row["path"], row["recipe"], row["split"]): row["samples"] for row in self.shards})
+        for path in sorted({path for path, *_ in (held - listed) + (listed - held)}):
+            yield Finding("count", f"{path}: samples.parquet and shards.parquet differ on what it holds.")
+        for shard in self.shards:
+            path, size = shard["path"], self.sizes.get(shard["path"])
+            if size != shard["bytes"]:
+                cause = "no such file" if size is None else f"it has {size:,} bytes, not {shard['bytes']:,}"
+                yield Finding("checksum", f"{path}: {cause}.")
+            if not path.rpartition("/")[2].startswith(f"{shard['split']}-"):
+                yield Finding("split_leak", f"{path} holds samples of {shard['split']}.")
+        for path in sorted(self.sizes.keys() - {shard["path"] for shard in self.shards}):
+            if path.endswith(".tar"):
+                yield Finding("count", f"{path} is not listed in shards.parquet, and a wildcard would train on it.")
+        for key in _repeated(_keys(self.samples), "key")[:1].to_pylist():
+            yield Finding("count", f"samples.parquet lists {key} more than once.")
+
+    def _check_totals(self) -> Iterator[Finding]:
+        totals = self.dataset.description["totals"]
+        found = {"samples": len(self.samples), "shards": len(self.shards), "conversations": len(self.conversations)}
+        found |= {"words": row_count(self.dataset, "words"), "bytes": sum(shard["bytes"] for shard in self.shards)}
+        for name, count in found.items():
+            if totals[name] != count:
+                yield Finding("count", f"dataset.json counts {totals[name]:,} {name}, and the manifests {count:,}.")
+        rejected = self._rejects.filter(pc.field("kind") != "part")["item"]
+        if totals["items"] - len(self.conversations) not in (len(rejected), len(pc.unique(rejected))):
+            outcome = f"{len(self.conversations):,} conversations and {len(rejected):,} rejects"
+            yield Finding("accounting", f"{totals['items']:,} inputs gave {outcome}.")
+
+    def _check_leaks(self) -> Iterator[Finding]:
+        """A person's conversations are flagged in all but the most held-out of their splits."""
+        cast = _distinct(self.dataset.table("speakers", ["conversation", "person"]), "conversation", "person")
+        placed = _distinct(self.samples, "conversation", "split")
+        for name in sorted(_repeated(placed, "conversation").to_pylist()):
+            yield Finding("split_leak", "The conversation has samples in two splits.", name)
+        cast = cast.join(placed, "conversation", join_type="inner", use_threads=False)
+        leaking = cast.filter(pc.is_in(cast["person"], _repeated(_distinct(cast, "person", "split"), "person")))
+        rows = leaking.sort_by([("conversation", "ascending"), ("person", "ascending")]).to_pylist()
+        splits = defaultdict(set)
+        for row in rows:
+            splits[row["person"]].add(row["split"])
+        for row in rows:
+            if row["split"] != (held := max(splits[row["person"]], key=_SPLITS.index)):
+                detail = f"{row['person']} speaks here in {row['split']}, and also in {held}."
+                yield Finding("split_leak", detail, row["conversation"])
+
+    def check(self) -> Iterator[Finding]:
+        yield from self._check_shards()
+        yield from self._check_totals()
+        yield from self._check_leaks()
+
+    def check_sources(self, tally: Tally) -> Iterator[Finding]:
+        """What was mixed into one split's samples must belong to no other."""
+        used = {split: set(tally.group(f"sources {split}")) for split in _SPLITS}
+        for split, names in used.items():
+            strangers = self.samples.filter(
+                pc.field("key").isin(pa.array(names, pa.string())) & (pc.field("split") != split)
+            )
+            if len(strangers):
+                yield Finding("split_leak", f"{strangers['key'][0]} is mixed into {split}, and is not of that split.")
+        for a, b in combinations(_SPLITS, 2):
+            if shared := used[a] & used[b]:
+                yield Finding("split_leak", f"{len(shared)} sounds are mixed into {a} and {b}, such as {min(shared)}.")
+
+
+def _keys(samples: pa.Table) -> pa.Table:
+    """A key is unique within its recipe."""
+    return pa.table({"key": pc.binary_join_element_wise(samples["recipe"], samples["key"], "/")})

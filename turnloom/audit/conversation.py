@@ -1,0 +1,191 @@
+"""Every check of one conversation. Its samples are read one at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+
+import numpy as np
+
+from turnloom.audit.alignment import Voice, check_alignment
+from turnloom.audit.findings import Finding, Row
+from turnloom.audit.lips import N_CUES, mouth_motion
+from turnloom.audit.listing import Listed
+from turnloom.audit.matching import Sound
+from turnloom.audit.plausibility import count_talk
+from turnloom.audit.reference import compare
+from turnloom.audit.samples import DAMAGE, STREAMED, Opened, Problem, check_mix, check_shape
+from turnloom.audit.sound import HOP_MS, N_BANDS, Flags, Floats, band_powers, covered
+from turnloom.audit.streams import Streams, Window, check_alone, check_labels
+from turnloom.audit.tally import Tally
+from turnloom.loader.dataset import Dataset
+from turnloom.models import vad
+from turnloom.schemas.clock import FRAME_MS, SAMPLES_PER_MS
+from turnloom.schemas.inputs import Line
+
+_HOPS = FRAME_MS // HOP_MS
+_LATE_MS = 500
+_MIX = "\0mix"
+_UNLISTED = {"source": "transcript", "timing": "given", "doubtful": False}
+
+
+class _Track:
+    """The sound and lips of one speaker, or of the mix, gathered from overlapping windows."""
+
+    def __init__(self, n_frames: int) -> None:
+        self.sound = Sound(np.zeros((n_frames * _HOPS, N_BANDS), np.float32), np.zeros(n_frames * _HOPS, bool))
+        self.trained = np.zeros(n_frames * _HOPS, bool)
+        self.lips: tuple[Floats, Flags] | None = None
+        self.rows: list[Row] = []
+        self._filmed: set[int] = set()
+
+    def add(self, sample: Opened, delay_frames: int) -> None:
+        start, n_frames = sample.row["start_frame"], sample.row["n_frames"]
+        place = slice(start * _HOPS, (start + n_frames) * _HOPS)
+        if not self.sound.heard[place].all():
+            self.sound.powers[place], self.sound.heard[place] = band_powers(sample.clean), True
+            self.rows.append(sample.row)
+        if sample.row["recipe"] == "moderator":
+            doubts = [(span["start_ms"], span["end_ms"]) for span in sample.record["doubtful"]]
+            self.trained[place] |= ~covered(doubts, n_frames * _HOPS)
+        else:
+            mask = sample.arrays["text_mask"][delay_frames * (sample.row["recipe"] != "unified") :].repeat(_HOPS)
+            self.trained[place][: len(mask)] |= mask
+        if "mp4" in sample.members and start not in self._filmed:
+            self._filmed.add(start)
+            total = len(self.trained) // _HOPS
+            self.lips = self.lips or (np.zeros((total, N_CUES), np.float32), np.zeros(total, bool))
+            motion, seen = mouth_motion(sample.lips, sample.arrays["lips_valid"])
+            self.lips[0][start:][:n_frames][seen], self.lips[1][start:][:n_frames][seen] = motion[seen], True
+
+    def wordless(self, dataset: Dataset, suspect: Flags) -> Flags:
+        """Silero hears only the suspect hops, and only when they could add up to a fault, which is rare."""
+        suspect, speech = suspect & self.trained, np.zeros(len(suspect), bool)
+        for row in self.rows if suspect.sum() * HOP_MS >= 1000 else ():
+            first = row["start_frame"] * _HOPS
+            own = suspect[first:][: row["n_frames"] * _HOPS]
+            if own.any():
+                audio = Opened.read(dataset, row).clean
+                for start, end in np.flatnonzero(np.diff(own, prepend=False, append=False)).reshape(-1, 2):
+                    speech[first + start : first + end] = _is_speech(audio, start * HOP_MS, end * HOP_MS)
+                own[:] = False
+        return speech
+
+
+def _is_speech(audio: Floats, start_ms: int, end_ms: int) -> Flags | bool:
+    """By hop. Anything shorter than a word is not."""
+    if end_ms - start_ms < 160:
+        return False
+    lead_ms, step = min(start_ms, 4 * vad.STEP_MS), vad.STEP_MS * SAMPLES_PER_MS
+    clip = audio[(start_ms - lead_ms) * SAMPLES_PER_MS : end_ms * SAMPLES_PER_MS]
+    clip = np.pad(clip * (0.5 / max(np.abs(clip).max(), 1e-4)), (0, -len(clip) % step + step))
+    return vad.speech_probabilities([clip])[(lead_ms + np.arange(0, end_ms - start_ms, HOP_MS)) // vad.STEP_MS] > 0.6
+
+
+class _Audit:
+    def __init__(self, dataset: Dataset, listed: Listed, tally: Tally) -> None:
+        self._dataset, self._listed, self._tally = dataset, listed, tally
+        timed = [row for row in listed.samples if row["recipe"] in (*STREAMED, "moderator")]
+        n_frames = max((row["start_frame"] + row["n_frames"] for row in timed), default=0)
+        self._tracks: dict[str, _Track] = defaultdict(partial(_Track, n_frames))
+        self._separate = any(row["recipe"] in STREAMED for row in timed)
+        self._words: dict[str, list[Row]] = {}
+        self._delays: dict[str, list[int]] = {}
+        self.findings: list[Finding] = []
+
+    def _note(self, row: Row, problems: Iterable[Problem], whole: bool = False) -> bool:
+        """Keeps the first problem of each kind, and tells whether there was none."""
+        found: dict[str, list[str]] = defaultdict(list)
+        try:
+            for kind, detail in problems:
+                found[kind].append(detail)
+        except DAMAGE as error:
+            found["unreadable"].append(f"{type(error).__name__}: {error}")
+        name = f"Recipe {row['recipe']}" if whole else f"Sample {row['key']}"
+        for kind, details in found.items():
+            more = f" (and {len(details) - 1} more)" if len(details) > 1 else ""
+            detail = f"{name}: {details[0].rstrip('.')}{more}."
+            self.findings.append(Finding(kind, detail, None, row["user"], row["start_frame"] * FRAME_MS))
+        return not found
+
+    def _read(self, row: Row, windows: list[Window]) -> Iterator[Problem]:
+        sample = Opened.read(self._dataset, row)
+        problems = list(check_shape(sample))
+        yield from problems
+        if any(kind != "labels" for kind, _ in problems):
+            return
+        delay_frames = self._dataset.description["settings"]["tokens"]["delay_ms"] // FRAME_MS
+        if row["recipe"] in STREAMED:
+            self._tracks[row["user"]].add(sample, delay_frames)
+            windows.append(Window(row["start_frame"], sample.record, sample.arrays))
+        elif row["recipe"] == "moderator" and not self._separate:
+            self._tracks[_MIX].add(sample, delay_frames)
+        yield from check_mix(sample, self._tally)
+        yield from check_alone(self._dataset, sample, self._listed.words, self._listed.turns)
+
+    def _check_windows(self, recipe: str, user: str, windows: list[Window]) -> Iterator[Problem]:
+        words = [word for word in self._listed.words if word["speaker"] == user]
+        streams = Streams(self._dataset, recipe, windows)
+        yield from streams.check()
+        yield from check_labels(recipe, windows, words, [t for t in self._listed.turns if t["partner"] == user])
+        if recipe != "unified" and user not in self._words:
+            # Alignment is judged on the words that a trainer gets. Only the manifest says where they came from.
+            listed = {(word["start_ms"], word["spoken"]): word for word in words}
+            found = (word for window in windows for word in window.record["words"])
+            self._words[user] = [listed.get((word["start_ms"], word["spoken"]), _UNLISTED) | word for word in found]
+            self._delays[user] = streams.delays
+
+    def check_samples(self) -> None:
+        rows = sorted(self._listed.samples, key=itemgetter("recipe", "user", "variant", "start_frame"))
+        for (recipe, user, _), group in groupby(rows, itemgetter("recipe", "user", "variant")):
+            own, windows = list(group), list[Window]()
+            for row in own:
+                self._note(row, self._read(row, windows))
+            if len(windows) == len(own):
+                self._note(own[0], self._check_windows(recipe, user, windows), whole=True)
+        for recipe in {row["recipe"] for row in rows} & {"dual", "asr"}:
+            users = {row["user"] for row in rows if row["recipe"] == recipe}
+            for speaker in sorted({word["speaker"] for word in self._listed.words} - users):
+                self.findings.append(Finding("labels", f"Recipe {recipe}: the words are in no sample.", None, speaker))
+
+    def check_queues(self) -> None:
+        for speaker, delays in self._delays.items():
+            waits = np.array(delays) * FRAME_MS
+            self._tally.observe("queue_delay", waits)
+            if (late := (waits > _LATE_MS).sum()) >= max(10, len(waits) / 10):
+                detail = f"{late} of {len(waits)} words wait over {_LATE_MS} ms, and the longest {waits.max():,} ms."
+                at_ms = self._words[speaker][waits.argmax()]["start_ms"]
+                self.findings.append(Finding("queue_delay", detail, None, speaker, at_ms))
+
+    def voices(self) -> Iterator[Voice]:
+        """None where a sample could not be read: the rest would seem to lack its sound."""
+        if any(finding.kind in ("unreadable", "length") for finding in self.findings):
+            return
+        sounds: list[Sound] = []
+        for speaker in (row["speaker"] for row in self._listed.speakers):
+            if track := self._tracks.get(speaker) or self._tracks.get(_MIX):
+                sounds.append(
+                    next((each for each in sounds if np.array_equal(each.powers, track.sound.powers)), track.sound)
+                )
+                words = self._words.get(speaker) or [word for word in self._listed.words if word["speaker"] == speaker]
+                heard = [word for word in words if track.sound.heard[word["start_ms"] // HOP_MS :][:1].any()]
+                yield Voice(speaker, heard, sounds[-1], partial(track.wordless, self._dataset), track.lips)
+
+
+def audit_conversation(
+    dataset: Dataset, listed: Listed, reference: Mapping[str, Sequence[Line]] | None, tally: Tally
+) -> None:
+    audit = _Audit(dataset, listed, tally)
+    audit.check_samples()
+    audit.check_queues()
+    if voices := list(audit.voices()):
+        audit.findings += check_alignment(voices, tally)
+    if reference:
+        audit.findings += compare(listed.words, listed.turns, reference, dataset.description["settings"], tally)
+    count_talk(listed.speakers, listed.words, listed.turns, tally)
+    tally.count("audited", "conversations")
+    tally.count("audited", "samples", len(listed.samples))
+    tally.count("audited", "ms", max((row["end_ms"] for row in listed.speakers), default=0))
+    tally.findings += (replace(finding, conversation=listed.id) for finding in audit.findings)

@@ -1,0 +1,89 @@
+"""The faults that the audit can name, and what to do about each."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
+"""A row of a manifest, or a record from a sample's json."""
+
+
+class Fault(NamedTuple):
+    integrity: bool
+    title: str
+    advice: str
+
+
+_REPACK = "Run `turnloom pack OUT`, which writes changed files again, and audit once more."
+_RETIME = "or build with `--set words.timing=auto`, so that the aligner times the words."
+
+FAULTS = {
+    "manifest": Fault(True, "A manifest is missing or damaged", _REPACK),
+    "checksum": Fault(True, "A shard is missing or was changed", _REPACK),
+    "count": Fault(True, "Shards and manifests disagree", f"{_REPACK} Move away any shard that is not listed."),
+    "unreadable": Fault(True, "A sample cannot be read", _REPACK),
+    "length": Fault(True, "Audio, lips and streams differ in length", _REPACK),
+    "token": Fault(True, "A token is dropped, changed or off its frame", _REPACK),
+    "labels": Fault(True, "A sample's labels differ from the manifests'", _REPACK),
+    "mix": Fault(True, "A mixture is not what its record says", _REPACK),
+    "split_leak": Fault(
+        True,
+        "A speaker or a noise is in two splits",
+        "Correct the corpus's splits, or leave out the flagged conversations, which are those on the training side.",
+    ),
+    "accounting": Fault(True, "Inputs do not equal outputs plus rejects", _REPACK),
+    "swapped_channels": Fault(
+        False, "Channels are swapped", "Give each speaker the other's audio file or channel, and build again."
+    ),
+    "wrong_transcript": Fault(
+        False,
+        "The transcript is not of this audio",
+        "Pair the recording with its own transcript, or build with `--set words.source=whisper`.",
+    ),
+    "drift": Fault(
+        False, "Labels drift from the audio", f"Check the sample rate against which the times were made, {_RETIME}"
+    ),
+    "offset": Fault(False, "Labels are offset from the audio", f"Move the times by the amount shown, {_RETIME}"),
+    "lips_offset": Fault(
+        False,
+        "Lips are out of step with the audio",
+        "Correct the video's start time, check that it shows this speaker, or build with `--set lips.enabled=false`.",
+    ),
+    "words_in_silence": Fault(
+        False, "Words lie in silence", "Look for a dead or cut channel, and for lines given to the wrong speaker."
+    ),
+    "speech_without_words": Fault(
+        False,
+        "Speech has no words, and trains as silence",
+        "Complete the transcript, or build with `words.source` and `words.timing` at `auto`, which recover it.",
+    ),
+    "doubtful_words": Fault(
+        False,
+        "Most words are masked as doubtful",
+        "Check the transcript and its language. With `words.timing=given`, a table needs a row for each word.",
+    ),
+    "queue_delay": Fault(
+        False,
+        "Tokens queue far behind their words",
+        "Pack with a `tokens.tokenizer` that needs fewer tokens for this language.",
+    ),
+    "reference": Fault(
+        False, "Word times are far from the reference", "Check that the reference is on the conversation's clock."
+    ),
+}
+"""In the order in which they should be dealt with."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`kind` is a key of FAULTS. `at_ms` is where to look, and `value` the size of an offset, in milliseconds."""
+
+    kind: str
+    detail: str
+    conversation: str | None = None
+    speaker: str | None = None
+    at_ms: int | None = None
+    value: int | None = None
+
+
+def clock(ms: float) -> str:
+    return f"{int(ms // 60_000)}:{ms % 60_000 // 100 / 10:04.1f}"

@@ -1,0 +1,195 @@
+"""Word times and events beside a reference's."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+import numpy as np
+
+from turnloom.annotators.turns import label_turns
+from turnloom.audit.findings import Finding, Row
+from turnloom.audit.tally import Tally
+from turnloom.formats.tables import decimal_mark, parse_ms, read_table
+from turnloom.formats.text import split_words, spoken_forms
+from turnloom.schemas.clock import frame_ceil
+from turnloom.schemas.errors import BadInput, UsageError
+from turnloom.schemas.inputs import Line, Source
+from turnloom.schemas.labels import Word
+from turnloom.schemas.settings import TurnSettings
+from turnloom.storage.sources import walk
+
+Reference = dict[str, dict[str, list[Line]]]
+"""A line for each word, by conversation and speaker."""
+
+EVENT_MS = 200
+_WITHIN_MS = (20, 40, 100)
+_FAR_MS = 100
+_LEAST_WORDS = 10
+_TOKENS = {"turn": "<SOT>", "interruption": "<SOT>", "backchannel": "<SOB>"}
+
+
+def _table(source: Source) -> Iterator[tuple[str, str, Line]]:
+    """Seconds under `start` and `end`, as in a table corpus, or `start_ms` and `end_ms`, as in the word manifest."""
+    rows = list(read_table(source, ("conversation", "speaker")))
+    mark = decimal_mark(row.cells.get(name, "") for row in rows for name in ("start", "end"))
+    offsets: dict[tuple[str, str], int] = {}
+    for line, cells, fault in rows:
+        try:
+            if fault or not {"word", "text"} & cells.keys():
+                raise ValueError(fault or "needs the column word or text")
+            owner = cells["conversation"], cells["speaker"]
+            offset = offsets[owner] = parse_ms(cells["offset"], mark) if cells.get("offset") else offsets.get(owner, 0)
+            if text := cells.get("word") or cells.get("text"):
+                in_ms = "start_ms" in cells
+                times = (
+                    round(float(cells[f"{t}_ms"])) if in_ms else parse_ms(cells[t], mark) for t in ("start", "end")
+                )
+                start, end = (time + offset for time in times)
+                yield *owner, Line(text, start, end)
+        except (KeyError, ValueError, OverflowError) as error:
+            cause = f"needs the column {error}" if isinstance(error, KeyError) else error
+            raise BadInput("bad_row", f"{source}, line {line}: {cause}") from error
+
+
+def _lines(source: Source, root: str) -> Iterator[tuple[str, str, Line]]:
+    name, suffix = posixpath.splitext(source.path[len(root) + 1 :] or posixpath.basename(root))
+    if suffix.lower() == ".textgrid":
+        from turnloom.formats.textgrid import read_textgrid
+
+        yield from ((name, speaker, line) for speaker, lines in read_textgrid(source).items() for line in lines)
+    elif suffix.lower() == ".ctm":
+        from turnloom.formats.ctm import read_ctm
+
+        yield from ((*owner, line) for owner, lines in read_ctm(source).items() for line in lines)
+    elif suffix.lower() in (".csv", ".tsv", ".jsonl") or source.path == root:
+        yield from _table(source)
+
+
+def read_reference(root: str, conversations: Sequence[str]) -> Reference:
+    """From a file, or from every table, TextGrid and CTM in a folder."""
+    reference: Reference = defaultdict(lambda: defaultdict(list))
+    try:
+        for source in walk(root):
+            for conversation, speaker, line in _lines(source, root):
+                reference[conversation][speaker].append(line)
+    except BadInput as error:
+        raise UsageError(f"--reference: {error}") from error
+    if not reference:
+        raise UsageError(f"--reference: found no timed words in {root}. Give a word table, TextGrids or CTM.")
+    known = {name: dict(reference[name]) for name in conversations if name in reference}
+    if not known:
+        ours = f", which has such as {conversations[0]!r}" if conversations else ""
+        raise UsageError(f"--reference: its conversations, such as {min(reference)!r}, are not in the dataset{ours}.")
+    return known
+
+
+def _words(lines: Sequence[Line]) -> list[Word]:
+    """A line of several words times none of them."""
+    timed = [
+        (line.start_ms or 0, line.end_ms or 0, words[0]) for line in lines if len(words := split_words(line.text)) == 1
+    ]
+    timed.sort(key=lambda word: word[0])
+    forms = spoken_forms([word for *_, word in timed])
+    return [
+        Word(word, spoken, start, max(end, start + 1), "transcript", "given", 1.0)
+        for (start, end, word), spoken in zip(timed, forms, strict=True)
+    ]
+
+
+def _by_speaker(reference: Mapping[str, Sequence[Line]], found: Mapping[str, Sequence[Row]]) -> dict[str, list[Word]]:
+    """A name that the dataset lacks, such as a CTM's channel, goes to the speaker who shares most words with it."""
+    words = {name: _words(lines) for name, lines in reference.items()}
+    named = {name: own for name, own in words.items() if name in found}
+    for name in sorted(words.keys() - found.keys(), key=lambda name: (-len(words[name]), name)):
+        counts = Counter(word.spoken for word in words[name])
+        shared = {s: (counts & Counter(w["spoken"] for w in own)).total() for s, own in found.items() if s not in named}
+        if shared:
+            named[max(shared, key=shared.__getitem__)] = words[name]
+    return named
+
+
+def _pairs(found: Sequence[Row], true: Sequence[Word]) -> Iterator[tuple[Row, Word]]:
+    ours = spoken_forms([word["word"] for word in found])
+    for a, b, size in SequenceMatcher(None, ours, [word.spoken for word in true], False).get_matching_blocks():
+        yield from zip(found[a : a + size], true[b : b + size], strict=True)
+
+
+def _count_words(speaker: str, found: Sequence[Row], true: Sequence[Word], tally: Tally) -> Iterator[Finding]:
+    pairs = list(_pairs(found, true))
+    tally.count("reference", "words", len(true))
+    tally.count("reference", "matched", len(pairs))
+    errors = {
+        edge: np.array([w[f"{edge}_ms"] - getattr(t, f"{edge}_ms") for w, t in pairs]) for edge in ("start", "end")
+    }
+    for edge, own in errors.items():
+        tally.observe(f"{edge}_error", own)
+        tally.count("reference", f"{edge} ms", np.abs(own).sum())
+        for limit in _WITHIN_MS:
+            tally.count("reference", f"{edge} {limit}", (np.abs(own) <= limit).sum())
+    frames = [abs(frame_ceil(word["start_ms"]) - frame_ceil(truth.start_ms)) for word, truth in pairs]
+    tally.count("reference", "frame", frames.count(0))
+    tally.count("reference", "next frame", frames.count(1))
+    if len(pairs) >= _LEAST_WORDS and (median := np.median(np.abs(errors["start"]))) > _FAR_MS:
+        detail = f"Half of the words start {median:,.0f} ms or more from the reference's."
+        yield Finding("reference", detail, None, speaker, pairs[0][0]["start_ms"], round(np.median(errors["start"])))
+
+
+def _hits(found: Sequence[int], true: Sequence[int]) -> int:
+    """The most pairs, one to one, of sorted times that are at most EVENT_MS apart."""
+    hits = a = b = 0
+    while a < len(found) and b < len(true):
+        close = abs(found[a] - true[b]) <= EVENT_MS
+        a, b, hits = a + (close or found[a] < true[b]), b + (close or found[a] > true[b]), hits + close
+    return hits
+
+
+def _count_events(found: Sequence[Row], true: Mapping[str, Sequence[Word]], rules: TurnSettings, tally: Tally) -> None:
+    """The reference's events are those that the dataset's turn rules give for the reference's words."""
+    theirs = [(turn.kind, turn.partner, turn.start_ms) for turn in label_turns(true, rules)]
+    ours = [(turn["kind"], turn["partner"], turn["start_ms"]) for turn in found]
+    for token in ("<SOT>", "<SOB>"):
+        for user in true:
+            a, b = (
+                sorted(ms for kind, to, ms in side if (_TOKENS.get(kind), to) == (token, user))
+                for side in (ours, theirs)
+            )
+            for name, amount in (("found", len(a)), ("true", len(b)), ("hits", _hits(a, b))):
+                tally.count(token, name, amount)
+
+
+def compare(
+    words: Sequence[Row], turns: Sequence[Row], reference: Mapping[str, Sequence[Line]], settings: Row, tally: Tally
+) -> list[Finding]:
+    """Events are compared only where the reference has every speaker."""
+    found: dict[str, list[Row]] = defaultdict(list)
+    for word in words:
+        found[word["speaker"]].append(word)
+    true = _by_speaker(reference, found)
+    tally.count("reference", "conversations")
+    if len(true) == len(found) > 1:
+        _count_events(turns, true, TurnSettings(**settings["turns"]), tally)
+    return [finding for name, own in true.items() for finding in _count_words(name, found[name], own, tally)]
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return round(part / whole, 4) if whole else None
+
+
+def agreement(tally: Tally) -> dict[str, Any] | None:
+    if not (counts := Counter(tally.group("reference"))):
+        return None
+    matched = counts["matched"]
+    figures: dict[str, Any] = {name: counts[name] for name in ("conversations", "words", "matched")}
+    figures["right_frame"] = _ratio(counts["frame"], matched)
+    figures["within_one_frame"] = _ratio(counts["frame"] + counts["next frame"], matched)
+    for edge in ("start", "end"):
+        within = {str(limit): _ratio(counts[f"{edge} {limit}"], matched) for limit in _WITHIN_MS}
+        figures[edge] = {"mean_error_ms": _ratio(counts[f"{edge} ms"], matched), "within_ms": within}
+    figures["events"] = {
+        token: own | {"precision": _ratio(own["hits"], own["found"]), "recall": _ratio(own["hits"], own["true"])}
+        for token in ("<SOT>", "<SOB>")
+        if (own := tally.group(token))
+    }
+    return figures | {"event_tolerance_ms": EVENT_MS}

@@ -1,0 +1,150 @@
+"""A sample as a trainer decodes it, and the checks of what it holds beside its row of the manifest."""
+
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from zipfile import BadZipFile
+
+import av
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from turnloom.audit.findings import Row
+from turnloom.audit.tally import Tally
+from turnloom.formats.arrays import Arrays, read_arrays
+from turnloom.loader.dataset import Dataset
+from turnloom.media.lips import decode_lips
+from turnloom.media.waveform import Samples
+from turnloom.schemas.clock import FRAME_MS, FRAME_SAMPLES, SAMPLE_RATE, SAMPLES_PER_MS
+from turnloom.schemas.errors import TurnloomError
+
+Problem = tuple[str, str]
+"""The kind of a finding, and its detail."""
+
+DAMAGE = (
+    TurnloomError,
+    soundfile.SoundFileError,
+    av.FFmpegError,
+    BadZipFile,
+    LookupError,
+    ValueError,
+    TypeError,
+    EOFError,
+)
+"""What reading a damaged sample can raise."""
+STREAMED = ("dual", "avsr", "asr", "unified")
+"""The recipes whose samples are one speaker's audio, with token streams on the same clock."""
+_STREAMS = ("text", "events", "text_mask", "events_mask")
+_SNR_TOLERANCE_DB = 0.5
+
+
+def _decode(flac: bytes) -> Samples:
+    samples, rate = soundfile.read(io.BytesIO(flac), dtype="float32")
+    if rate != SAMPLE_RATE or samples.ndim != 1:
+        raise ValueError("the audio is not mono at 16 kHz")
+    return samples
+
+
+@dataclass
+class Opened:
+    """Its members are decoded when first used, which can raise any of DAMAGE."""
+
+    row: Row
+    members: dict[str, bytes]
+
+    @classmethod
+    def read(cls, dataset: Dataset, row: Row) -> "Opened":
+        return cls(row, dataset.members(row))
+
+    @property
+    def start_ms(self) -> int:
+        return self.row["start_frame"] * FRAME_MS
+
+    @cached_property
+    def record(self) -> Row:
+        return json.loads(self.members["json"])
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        return read_arrays(self.members["npz"]) if "npz" in self.members else {}
+
+    @cached_property
+    def audio(self) -> Samples:
+        return _decode(self.members["flac"])
+
+    @cached_property
+    def clean(self) -> Samples:
+        """The speaker alone."""
+        mixed = self.members.get("clean.flac", self.members["flac"]) != self.members["flac"]
+        return _decode(self.members["clean.flac"]) if mixed else self.audio
+
+    @cached_property
+    def lips(self) -> NDArray[np.uint8]:
+        return decode_lips(self.members["mp4"])
+
+    @cached_property
+    def words(self) -> list[Row]:
+        """With their speakers, on the conversation's clock."""
+        if self.row["recipe"] != "moderator":
+            return [word | {"speaker": self.row["user"]} for word in self.record.get("words", ())]
+        times = ("start_ms", "end_ms")
+        return [word | {time: word[time] + self.start_ms for time in times} for word in self.record["words"]]
+
+
+def _expected_parts(row: Row) -> set[str]:
+    recipe = row["recipe"]
+    parts = set() if recipe in ("backbone", "text") else {"flac"}
+    parts |= set() if recipe in ("backbone", "moderator") else set(_STREAMS[::2] if recipe == "unified" else _STREAMS)
+    return parts | ({"mp4", "lips_valid"} if row["video"] else set())
+
+
+def check_shape(sample: Opened) -> Iterator[Problem]:
+    """Decodes every member."""
+    row, n_frames = sample.row, sample.row["n_frames"]
+    if missing := _expected_parts(row) - sample.members.keys() - sample.arrays.keys():
+        yield "unreadable", f"it lacks {', '.join(sorted(missing))}"
+    for name in ("recipe", "conversation", "user", "start_frame", "n_frames"):
+        if sample.record[name] != row[name]:
+            yield "labels", f"{name} is {sample.record[name]!r}, but {row[name]!r} in samples.parquet"
+    for name, array in sample.arrays.items():
+        if array.shape != (n_frames,):
+            yield "length", f"{name} has {array.size} frames, not {n_frames}"
+    for name, part in (("flac", "audio"), ("clean.flac", "clean")):
+        if name in sample.members and (length := len(getattr(sample, part))) != n_frames * FRAME_SAMPLES:
+            yield "length", f"{name} has {length} samples, not {n_frames * FRAME_SAMPLES}"
+    if "mp4" in sample.members and len(sample.lips) != n_frames:
+        yield "length", f"the lips have {len(sample.lips)} frames, not {n_frames}"
+
+
+def _measured_snr(sample: Opened) -> float:
+    inside = np.zeros(len(sample.audio), bool)
+    for word in sample.words:
+        start, end = (max(word[time] - sample.start_ms, 0) * SAMPLES_PER_MS for time in ("start_ms", "end_ms"))
+        inside[start:end] = True
+    target = sample.clean[inside]
+    powers = [np.square(part).sum(dtype=float) + 1e-12 for part in (target, sample.audio[inside] - target)]
+    return float(10 * np.log10(powers[0] / powers[1]))
+
+
+def check_mix(sample: Opened, tally: Tally) -> Iterator[Problem]:
+    mix, split = sample.record.get("mix"), sample.row["split"]
+    if not mix or "clean.flac" not in sample.members:
+        if mix and mix["condition"] != "clean":
+            yield "mix", "it is mixed, and has no clean.flac"
+        return
+    tally.count(f"mix {split}", mix["condition"])
+    for source in mix["sources"]:
+        tally.count(f"sources {split}", source)
+    if mix["condition"] == "clean":
+        if not np.array_equal(sample.audio, sample.clean):
+            yield "mix", "it is marked clean, but flac differs from clean.flac"
+        return
+    snr = _measured_snr(sample)
+    tally.observe("snr", snr)
+    tally.count("snr", "samples")
+    tally.count("snr", "error_millibels", round(100 * abs(snr - mix["snr_db"])))
+    if abs(snr - mix["snr_db"]) > _SNR_TOLERANCE_DB:
+        yield "mix", f"the SNR measures {snr:.1f} dB, but is recorded as {mix['snr_db']} dB"

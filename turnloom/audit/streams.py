@@ -1,0 +1,208 @@
+"""Checks of tokens and labels against the format's rules, worked out afresh from the manifests."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from turnloom.audit.findings import Row, clock
+from turnloom.audit.samples import Opened, Problem
+from turnloom.formats.arrays import Arrays
+from turnloom.loader.dataset import Dataset
+from turnloom.models.hub import model_folder
+from turnloom.schemas.clock import FRAME_MS
+
+_FLOOR = ("turn", "interruption")
+
+
+class Vocabulary:
+    def __init__(self, name: str) -> None:
+        self._tokenizer = Tokenizer.from_file(str(model_folder(name, ["tokenizer.json"]) / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True
+        self.size = max(self._tokenizer.get_vocab().values()) + 1
+        self.spells = lru_cache(100_000)(self._spells)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode([id_ for id_ in ids if 0 <= id_ < self.size], skip_special_tokens=False)
+
+    def _spells(self, ids: tuple[int, ...], text: str) -> bool:
+        """A vocabulary that loses case or letters can spell a word only as well as it encodes it."""
+        if not ids or not all(0 <= id_ < self.size for id_ in ids):
+            return False
+        ways = (text, self.decode(self._tokenizer.encode(f" {text}", add_special_tokens=False).ids))
+        return "".join(self.decode(ids).split()) in ("".join(way.split()) for way in ways)
+
+
+load_vocabulary = cache(Vocabulary)
+
+
+class Window(NamedTuple):
+    """What is kept of a sample until its speaker's other windows have been read."""
+
+    start: int
+    record: Row
+    arrays: Arrays
+
+
+class _Piece(NamedTuple):
+    """A word or an event in a stream. `due` is its earliest frame, where the format fixes one."""
+
+    frame: int
+    length: int
+    due: int | None
+    text: str
+    is_event: bool
+    doubtful: bool
+
+
+class Streams:
+    """One speaker's samples of one recipe and variant, in order of time. `delays` gains each word's wait in frames."""
+
+    def __init__(self, dataset: Dataset, recipe: str, windows: Sequence[Window]) -> None:
+        description = dataset.description
+        self._vocabulary = load_vocabulary(description["tokenizer"])
+        self._special, self._settings = description["special_tokens"], description["settings"]["tokens"]
+        self._recipe, self._windows = recipe, windows
+        self.delays: list[int] = []
+
+    def _pieces(self, window: Window, stream: str) -> list[_Piece]:
+        record, start = window.record, window.start
+        events = [
+            _Piece(start + e["frame"], 1, e["start_ms"] // FRAME_MS, e["token"], True, e["doubtful"])
+            for e in record["events"]
+        ]
+        if self._recipe == "unified":
+            reply = [
+                _Piece(start + w["frame"], w["n_tokens"], None, w["word"], False, w["doubtful"])
+                for w in record["reply"]
+            ]
+            return sorted(events + reply, key=lambda piece: piece.frame)
+        form, delay = "spoken" if self._settings["form"] == "spoken" else "word", self._settings["delay_ms"]
+        words = (
+            _Piece(
+                start + w["frame"],
+                w["n_tokens"],
+                -(-(w["start_ms"] + delay) // FRAME_MS),
+                w[form],
+                False,
+                w["doubtful"],
+            )
+            for w in record["words"]
+        )
+        return events if stream == "events" else list(words)
+
+    def _check_piece(self, piece: _Piece, window: Window, stream: str, free: int) -> Iterator[str]:
+        place = slice(max(piece.frame - window.start, 0), max(piece.frame - window.start + piece.length, 0))
+        ids, mask = window.arrays[stream][place].tolist(), window.arrays[f"{stream}_mask"][place]
+        name = f"{piece.text!r} at frame {piece.frame} ({clock(piece.frame * FRAME_MS)})"
+        right = (
+            ids == [self._special[piece.text]] if piece.is_event else self._vocabulary.spells(tuple(ids), piece.text)
+        )
+        if len(ids) != piece.length or not right:
+            dropped = len(ids) != piece.length or self._special["<EMP>"] in ids
+            yield f"a token of {name} is dropped" if dropped else f"{name} reads {self._vocabulary.decode(ids)!r}"
+        elif (mask == piece.doubtful).any():
+            yield f"{name} is {'doubtful, and not' if piece.doubtful else 'wrongly'} masked"
+        if piece.frame < free or (piece.due is not None and piece.frame != max(piece.due, free)):
+            yield f"{name} belongs at frame {max(piece.due or 0, free)}"
+        if piece.due is not None and not piece.is_event:
+            self.delays.append(piece.frame - piece.due)
+
+    def _check_stream(self, stream: str) -> Iterator[str]:
+        """Each piece in the window that owns it, and then every frame of every window, masked or not."""
+        length = max(window.start + len(window.arrays[stream]) for window in self._windows)
+        silent = stream == "events" and self._windows[0].arrays[stream][0] == self._special["<NULL>"]
+        whole, trained = np.full(length, self._special["<NULL>" if silent else "<EMP>"]), np.zeros(length, np.int8)
+        free = 0
+        for window in self._windows:
+            for piece in self._pieces(window, stream):
+                yield from self._check_piece(piece, window, stream, free)
+                free = piece.frame + piece.length
+                ids = window.arrays[stream][max(piece.frame - window.start, 0) :][: piece.length]
+                whole[piece.frame :][: len(ids)] = ids
+        for start, _, arrays in self._windows:
+            trained[start:][: len(arrays[stream])] += arrays[f"{stream}_mask"]
+            if len(odd := np.flatnonzero(arrays[stream] != whole[start:][: len(arrays[stream])])):
+                yield f"frame {start + odd[0]} of {stream} holds a stray token, or lacks one that another window has"
+        if trained.max() > (not silent):
+            yield f"frame {trained.argmax()} of {stream} is unmasked {'with no label' if silent else 'twice'}"
+
+    def check(self) -> Iterator[Problem]:
+        for stream in ("text",) if self._recipe == "unified" else ("text", "events"):
+            yield from (("token", detail) for detail in self._check_stream(stream))
+
+
+def _difference(what: str, found: Sequence[tuple], listed: Sequence[tuple]) -> Iterator[Problem]:
+    """Each label is (start_ms, text, ...)."""
+    for labels, where in (
+        (Counter(listed) - Counter(found), "no sample"),
+        (Counter(found) - Counter(listed), "no manifest"),
+    ):
+        if labels:
+            start_ms, text, *_ = min(labels)
+            yield "labels", f"{labels.total()} {what} are in {where}, such as {text!r} at {clock(start_ms)}"
+
+
+def check_labels(
+    recipe: str, windows: Sequence[Window], words: Sequence[Row], turns: Sequence[Row]
+) -> Iterator[Problem]:
+    """Every word of the user's, and every turn that answers them, is in exactly one window."""
+    fields = ("start_ms", "spoken", "word") + (() if recipe == "unified" else ("end_ms", "doubtful"))
+    found = [tuple(word[name] for name in fields) for window in windows for word in window.record["words"]]
+    yield from _difference("words", found, [tuple(word[name] for name in fields) for word in words])
+    events: dict[int, str] = {}
+    for turn in turns if recipe in ("dual", "unified") else ():
+        if turn["kind"] in _FLOOR:
+            events[turn["start_ms"] // FRAME_MS * FRAME_MS] = "<SOT>"
+        elif turn["kind"] == "backchannel":
+            events.setdefault(turn["start_ms"] // FRAME_MS * FRAME_MS, "<SOB>")
+    found = [(e["start_ms"] // FRAME_MS * FRAME_MS, e["token"]) for window in windows for e in window.record["events"]]
+    yield from _difference("events", found, list(events.items()))
+
+
+def _check_chunks(sample: Opened, words: Sequence[Row], turns: Sequence[Row]) -> Iterator[Problem]:
+    chunks, start_ms, length_ms = sample.record["chunks"], sample.start_ms, sample.row["n_frames"] * FRAME_MS
+    if [0, *(chunk["end_ms"] for chunk in chunks)] != [*(chunk["start_ms"] for chunk in chunks), length_ms]:
+        yield "length", "the chunks do not cover the audio end to end"
+    own = (turn["start_ms"] for turn in turns if turn["speaker"] == sample.row["user"] and turn["kind"] in _FLOOR)
+    speaks = [(start_ms + chunk["end_ms"], "speak") for chunk in chunks if chunk["speak"]]
+    yield from _difference("turns", speaks, [(ms, "speak") for ms in set(own) if start_ms < ms <= start_ms + length_ms])
+    inside = (word for word in words if start_ms < word["end_ms"] <= start_ms + length_ms)
+    found, listed = ([(w["end_ms"], w["word"], w["speaker"]) for w in each] for each in (sample.words, inside))
+    yield from _difference("words", found, listed)
+
+
+def _check_text(dataset: Dataset, sample: Opened) -> Iterator[Problem]:
+    """A caption or a piece of a document: tokens with no audio under them, ending in `<EMP>`."""
+    vocabulary, special = load_vocabulary(dataset.description["tokenizer"]), dataset.description["special_tokens"]
+    text, mask = sample.arrays["text"], sample.arrays["text_mask"]
+    ids = text[mask].tolist()
+    ended = ids[-1:] == [special["<EMP>"]]
+    if (mask != (text != special["<NULL>"])).any() or not all(
+        0 <= i < vocabulary.size for i in ids[: len(ids) - ended]
+    ):
+        yield "token", "a token is dropped, wrongly masked or not of the vocabulary"
+    elif (caption := sample.record.get("caption")) and not (ended and vocabulary.spells(tuple(ids[:-1]), caption)):
+        yield "token", f"the tokens read {vocabulary.decode(ids)!r}, and not the caption"
+
+
+def check_alone(dataset: Dataset, sample: Opened, words: Sequence[Row], turns: Sequence[Row]) -> Iterator[Problem]:
+    """The labels of a sample that shares none with another."""
+    recipe = sample.row["recipe"]
+    if recipe == "moderator":
+        yield from _check_chunks(sample, words, turns)
+    elif recipe in ("caption", "text"):
+        yield from _check_text(dataset, sample)
+    elif recipe == "backbone":
+        messages = sample.record["messages"]
+        if not messages or any(a["role"] == b["role"] for a, b in pairwise(messages)):
+            yield "labels", "the messages do not take turns"
+        known = {piece for word in words for form in ("word", "spoken") for piece in word[form].split()}
+        if strange := {piece for message in messages for piece in message["content"].split()} - known:
+            yield "labels", f"the word {min(strange)!r} is in no manifest"
