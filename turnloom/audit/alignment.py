@@ -13,7 +13,7 @@ from scipy.ndimage import binary_closing, uniform_filter1d
 
 from turnloom.audit.findings import Finding, Row, clock
 from turnloom.audit.lips import measure_sync
-from turnloom.audit.matching import Fit, Match, Said, Sound, advantages
+from turnloom.audit.matching import Fit, Match, Said, Sound, advantages, reads_as
 from turnloom.audit.sound import HOP_MS, Flags, Floats, covered, hops, load_phones
 from turnloom.audit.tally import Tally
 
@@ -27,6 +27,8 @@ _NEAR_MS = 500
 _CLEARLY = 1.5
 _LEAST_WORDS = 12
 _STRETCH_WORDS = 50
+_MISFITS = ("wrong_transcript", "words_in_silence")
+_ALIGNERS = ("sphinx", "mfa")
 
 
 @dataclass(eq=False)
@@ -62,6 +64,14 @@ class Voice:
         timings = [word["timing"] for word in self.judged]
         return max(sorted(set(timings)), key=timings.count, default="given")
 
+    @property
+    def least_advantage(self) -> float:
+        """Whisper's loose times cost true words half of their advantage. An aligner wins some for false ones."""
+        if self.timing not in _ALIGNERS or self.judged[0]["source"] != "transcript":
+            return 0.02 if self.timing == "whisper" else 0.07
+        unsure = np.mean([word["confidence"] for word in self.judged]) < 0.6
+        return 0.12 if unsure or len(self.judged) < 0.75 * len(self.words) else 0.07
+
     def cover(self, words: Sequence[Row], margin_ms: int = 0) -> Flags:
         return covered([(word["start_ms"], word["end_ms"]) for word in words], len(self.sound.powers), margin_ms)
 
@@ -90,16 +100,25 @@ def _swapped(voice: Voice, other: Voice) -> bool:
     return crossed >= _SURE and crossed > own * (0.8 if there >= 0.5 else _CLEARLY)
 
 
-def _best_fit(match: Match) -> tuple[str, Fit] | None:
+def _crossed(voice: Voice, other: Voice) -> bool:
+    """A swap that times cannot show, because an aligner has forced the words onto the wrong track."""
+    if voice.sound is other.sound or not voice.said or not other.said:
+        return False
+    gains = [reads_as(a.said, b.sound) - reads_as(a.said, a.sound) for a, b in ((voice, other), (other, voice))]
+    return min(gains) > 0 and sum(gains) >= 0.05
+
+
+def _best_fit(match: Match, n_words: int) -> tuple[str, Fit] | None:
     """The simplest account of the lag that chance cannot explain, and that no other clearly beats."""
     constant, drifting, jumping = match.constant(), match.drifting(), match.jumping()
     if jumping.z > max(constant.z, drifting.z) * 1.1 + 2 * _CLEARLY and jumping.z >= _SURE + 3:
         return "jump", jumping
     if drifting.z > constant.z * 1.05 + _CLEARLY and drifting.z >= _SURE + 1:
         return "drift", drifting
-    return (
-        ("constant", constant) if constant.z >= (_SURE if abs(constant.lag_ms(0)) > _NEAR_MS else _SURE_NEAR) else None
-    )
+    # A near lag is one of few, and a short clip can make up for its length by a close match.
+    close = n_words >= 3 and constant.z >= max(_SURE_NEAR - 0.8, 0.35 * match.perfect)
+    near = abs(constant.lag_ms(0)) <= _NEAR_MS and (close or constant.z >= _SURE_NEAR)
+    return ("constant", constant) if near or constant.z >= _SURE else None
 
 
 def _side(lag_ms: int) -> str:
@@ -138,7 +157,7 @@ def _misfit(voice: Voice, words: Sequence[Said]) -> Iterator[tuple[str, int]]:
     """Why the words that lie on sound are not what it says, and from when."""
     gains = advantages(words, voice.sound)
     lengths = np.clip([word.end_ms - word.start_ms for word in words], 1, 500)
-    least = 0.02 if voice.timing == "whisper" else 0.07
+    least = voice.least_advantage
 
     def is_low(part: slice) -> bool:
         mean = np.average(gains[part], weights=lengths[part])
@@ -170,14 +189,14 @@ def _flag_wrong(voice: Voice, words: Sequence[Said], silent: NDArray[np.bool_], 
 def _flag_doubts(voice: Voice) -> None:
     doubted = sum(word["doubtful"] for word in voice.judged)
     if doubted >= _LEAST_WORDS and doubted > len(voice.judged) / 2:
-        aligned = any(word["timing"] in ("sphinx", "mfa") for word in voice.words)
+        aligned = any(word["timing"] in _ALIGNERS for word in voice.words)
         kind = "wrong_transcript" if aligned and voice.judged[0]["source"] == "transcript" else "doubtful_words"
         voice.flag(kind, f"{doubted} of {len(voice.judged)} words could not be placed, and are masked.")
 
 
 def _check_words(voice: Voice, tally: Tally) -> bool:
     """Whether there was enough evidence to say that the words are in their places, or that they are not."""
-    found = _best_fit(voice.match)
+    found = _best_fit(voice.match, len(voice.said))
     words = found[1].moved(voice.said) if found else voice.said
     silent = _in_silence(words, voice.sound)
     tally.observe("match", (found[1].z if found else voice.match.in_step) / voice.match.perfect)
@@ -215,7 +234,7 @@ def _check_lips(voice: Voice, lips: tuple[Floats, Flags], tally: Tally) -> bool:
     loud = uniform_filter1d((voice.sound.talk & (voice.sound.level > -20)).astype(np.float32), 31) > 0.01
     if not (sync := measure_sync(*lips, voice.sound, loud)):
         return False
-    if sync.z < (_SURE if abs(sync.late_ms) > 320 else _SURE_NEAR):
+    if sync.z < (_SURE if abs(sync.late_ms) > 320 else _SURE_NEAR - 0.2):
         if sync.speech_ms >= 60_000:
             voice.flag("lips_offset", "The lips do not move with the voice, at any lag up to a second.")
         return sync.speech_ms >= 60_000
@@ -227,14 +246,21 @@ def _check_lips(voice: Voice, lips: tuple[Floats, Flags], tally: Tally) -> bool:
     return True
 
 
+def _flag_swaps(suspects: Sequence[Voice], voices: Sequence[Voice], test: Callable[[Voice, Voice], bool]) -> bool:
+    """A swap replaces whatever else was found."""
+    pairs = [(voice, other) for voice in suspects for other in voices if test(voice, other)]
+    for voice, other in {voice: other for pair in pairs for voice, other in (pair[::-1], pair)}.items():
+        voice.findings.clear()
+        voice.flag("swapped_channels", f"The words are spoken on the track of {other.speaker}.")
+    return bool(pairs)
+
+
 def check_alignment(voices: Sequence[Voice], tally: Tally) -> list[Finding]:
-    for voice in voices:
-        if other := next((other for other in voices if _swapped(voice, other)), None):
-            voice.flag("swapped_channels", f"The words are spoken on the track of {other.speaker}.")
-    if swapped := [finding for voice in voices for finding in voice.findings]:
-        tally.count("judged", "words")
-        return swapped
-    tally.count("judged" if sum(_check_words(voice, tally) for voice in voices if voice.said) else "unsure", "words")
+    """Counts the conversation as `judged` or `unsure`, for its words and for its lips."""
+    judged = _flag_swaps(voices, voices, _swapped) or sum(_check_words(voice, tally) for voice in voices if voice.said)
+    tally.count("judged" if judged else "unsure", "words")
+    misfits = [voice for voice in voices if any(finding.kind in _MISFITS for finding in voice.findings)]
+    _flag_swaps(misfits, voices, _crossed)
     if not any(voice.findings for voice in voices):
         for voice in {voice.sound: voice for voice in voices}.values():
             _check_wordless(voice, voices, tally)

@@ -91,7 +91,10 @@ def measure_sync(motion: Floats, seen: Flags, sound: Sound, speaking: Flags) -> 
     mouth = _standard(motion, seen & talk) @ _CUE_WEIGHTS * seen
     voice *= talk
     chance = np.sqrt(np.square(voice[seen]).sum() * np.square(mouth[seen & talk]).mean() + 1e-9)
-    scores = np.correlate(np.pad(mouth, _REACH), voice, "valid") / chance
+    root = np.sqrt((seen & talk).sum())
+    scores = root * np.arctanh(
+        np.clip(np.correlate(np.pad(mouth, _REACH), voice, "valid") / chance / root, -0.99, 0.99)
+    )
     late_ms = round((peak(scores) - _REACH) * FRAME_MS)
     in_step = float(scores[_REACH - 1 : _REACH + 2].max())
     return Sync(late_ms, float(scores.max()), in_step, int((seen & talk).sum()) * FRAME_MS)

@@ -21,6 +21,8 @@ _REACH = 10_000 // HOP_MS
 _BLOCK = 5_000 // HOP_MS
 _MOST_DRIFT = 0.01
 _SLACK = 120 // HOP_MS
+_READ_HOPS, _READ_WORDS, _OPENING = 30_000 // HOP_MS, 150, 1000 // HOP_MS
+_PHONE_MS = 60
 _COMMON = (
     "the you and that it was know so but they have like we what just think there people about really going would "
     "time some more because good little right when"
@@ -171,3 +173,30 @@ def advantages(words: Sequence[Said], sound: Sound) -> NDArray[np.float64]:
         for turn in range(3)
     )
     return _word_fits(words, sound) - np.mean([_word_fits(decoy, sound) for decoy in decoys], axis=0)
+
+
+def _warped(expected: Floats, found: Floats) -> float:
+    """The mean product along the best path that reads `expected` in order, at up to three times its pace."""
+    best = np.where(np.arange(len(expected)) < _OPENING, 0, -np.inf)
+    for products in found @ expected.T:
+        padded = np.append([-np.inf] * 3, best)
+        best = np.max([padded[3:] - 0.1, padded[2:-1], padded[1:-2] - 0.1, padded[:-3] - 0.3], axis=0) + products
+    return float(best.max() / len(found))
+
+
+def reads_as(words: Sequence[Said], sound: Sound) -> float:
+    """How much better a track's first half minute of talk follows the words than the same words backwards.
+
+    It uses none of their times. It is about 0 for another text.
+    """
+    found = sound.pattern[sound.talk & (sound.level > -25)][:_READ_HOPS]
+    if len(found) < _OPENING * 2:
+        return 0.0
+
+    def score(order: Sequence[Said]) -> float:
+        ends = np.cumsum([_PHONE_MS * len(load_phones().of(word.spoken)) for word in order]).tolist()
+        laid = [Said(word.spoken, start, end) for word, start, end in zip(order, [0, *ends], ends, strict=False)]
+        expected = _expected(laid, ends[-1] // HOP_MS)
+        return _warped(*(part / (np.linalg.norm(part, axis=1, keepdims=True) + 0.3) for part in (expected, found)))
+
+    return score(words[:_READ_WORDS]) - score(words[:_READ_WORDS][::-1])

@@ -89,8 +89,11 @@ class Phones:
         self.lexicon = Lexicon()
         self._word = lru_cache(30_000)(self._spread)
 
+    def of(self, spoken: str) -> list[int]:
+        return [self._index[phone] for piece in spoken.split() or [""] for phone in self.lexicon.pronounce(piece)[0]]
+
     def _spread(self, spoken: str, n_hops: int) -> Floats:
-        phones = [self._index[p] for piece in spoken.split() or [""] for p in self.lexicon.pronounce(piece)[0]]
+        phones = self.of(spoken)
         ends = np.cumsum(self._lengths[phones])
         states = np.searchsorted(ends, (np.arange(n_hops) + 0.5) / n_hops * ends[-1])
         return self._powers[phones].reshape(-1, N_BANDS)[states]
