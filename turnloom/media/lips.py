@@ -111,6 +111,5 @@ def decode_lips(mp4: bytes) -> NDArray[np.uint8]:
         stream.thread_count = 1
         crops = np.empty((stream.frames, LIP_SIZE, LIP_SIZE), np.uint8)
         for crop, frame in zip(crops, container.decode(stream), strict=True):
-            luma = frame.planes[0]
-            crop[:] = np.frombuffer(luma, np.uint8).reshape(LIP_SIZE, luma.line_size)[:, :LIP_SIZE]
+            crop[:] = frame.to_ndarray()[:LIP_SIZE]  # The chroma lies below the brightness.
     return crops

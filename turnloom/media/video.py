@@ -74,7 +74,7 @@ class Picture:
             grey = frame.reformat(format="gray", dst_color_range=ColorRange.JPEG, threads=1)
             return np.asarray(grey.to_ndarray(), np.uint8), False
         plane = frame.planes[0]
-        rows = np.frombuffer(plane, np.uint8).reshape(frame.height, plane.line_size)
+        rows = np.asarray(plane, np.uint8).reshape(frame.height, plane.line_size)
         return rows[:, : frame.width], frame.color_range != ColorRange.JPEG
 
     @cached_property

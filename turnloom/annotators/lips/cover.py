@@ -75,7 +75,7 @@ class CoverWatch:
         return self._last is not None and float(self._last @ _edges(crop)) >= _UNMOVED
 
     def _is_mouth(self, crop: Grey, likeness: float) -> bool:
-        """Whether a crop with something new in it is still a mouth: in a new shape, or after a change of camera or light."""
+        """Whether a crop with something new in it is still a mouth: in a new shape, or from a new camera."""
         across, symmetry = _shape(crop)
         if self._last is None or likeness >= _FAMILIAR:
             return across > _LEAST_ACROSS_EVER

@@ -77,7 +77,7 @@ def _jumped(window: deque[Points], points: Points) -> bool:
 
 def _interpolated(frames: Iterable[_Frame], max_gap: int) -> Iterator[_Frame]:
     """Landmarks filled in across each gap of at most `max_gap` frames between two sightings."""
-    before = None
+    before: Points | None = None
     gap: list[_Frame] = []
     for frame in frames:
         if frame.points is None:
@@ -86,9 +86,9 @@ def _interpolated(frames: Iterable[_Frame], max_gap: int) -> Iterator[_Frame]:
                 yield from gap
                 before, gap = None, []
             continue
-        for index, missed in enumerate(gap, 1):
-            between = before + (frame.points - before) * index / (len(gap) + 1)
-            yield _Frame(missed.picture, between)
+        if gap and before is not None:
+            between = np.linspace(before, frame.points, len(gap) + 2)[1:-1]
+            yield from (_Frame(missed.picture, points) for missed, points in zip(gap, between, strict=True))
         yield frame
         before, gap = frame.points, []
     yield from gap

@@ -13,7 +13,7 @@ def normalise(values: NDArray[np.generic]) -> Look:
     """Blind to brightness and contrast. A flat image resembles nothing."""
     flat = values.astype(np.float32).ravel()
     flat -= flat.sum() / flat.size
-    return flat / np.sqrt(flat @ flat + 1)
+    return flat / np.float32(np.sqrt(flat @ flat + 1))
 
 
 def thumbnail(image: Grey, size: int) -> Look:

@@ -27,7 +27,7 @@ _OVERVIEW_SIZE = 32
 _BLANK_CONTRAST = 4
 _NEW_SCENE = 0.7
 _MOST_CANDIDATES = 8
-_TURNS = (1, 1j, -1j, -1)
+_TURNS: tuple[complex, ...] = (1, 1j, -1j, -1)
 
 
 @dataclass(slots=True)
