@@ -6,24 +6,27 @@ python -m benchmarks.accuracy.fit --data DIR [--write]
 import argparse
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from benchmarks.accuracy import measures, references
-from benchmarks.accuracy.references import Utterance
-from turnloom.models.sphinx.aligner import WEIGHTS_PATH, Aligner
-from turnloom.models.sphinx.boundaries import Candidates, choose_times, list_candidates
+from benchmarks.accuracy.references import TrueWord, Utterance
+from turnloom.models.sphinx.aligner import CONFIDENCE_FACTORS, WEIGHTS_PATH, Aligner
+from turnloom.models.sphinx.boundaries import Candidates, choose_times, list_candidates, score_candidates
 from turnloom.models.sphinx.confidence import weigh_words
 from turnloom.models.sphinx.graph import Doubles
 
 TIMED = ("TIMIT", "TIMIT, 8 kHz mu-law", "TIMIT, white noise", "TIMIT, recorded noise", "Switchboard")
+_FOREIGN = ("Another clip's words", "Noise alone")
 _LABEL_SPREAD_MS = 15.0
-_BOUNDARY_PENALTY = 3.0
+_BOUNDARY_PENALTY = 4.0
 _CONFIDENCE_PENALTY = 0.3
+_BACKCHANNELS = ("yeah", "mhm", "uh-huh", "okay", "right", "yes", "oh", "uh", "um", "hmm", "no", "sure", "wow", "yep")
 
 
 @dataclass
@@ -36,12 +39,25 @@ class Evidence:
     times_ms: Doubles
     """(word, 2, candidate)"""
     edge_features: Doubles
+    contexts: Doubles
     word_features: Doubles
     weight: float
 
+    def candidates(self, rows: np.ndarray) -> Candidates:
+        arrays = (self.times_ms, self.edge_features, self.contexts)
+        return Candidates(*(array[rows].reshape(-1, *array.shape[2:]) for array in arrays))
+
     def misses(self, weights: Doubles, rows: np.ndarray) -> Doubles:
-        candidates = Candidates(np.concatenate(self.times_ms[rows]), np.concatenate(self.edge_features[rows]))
-        return np.abs(choose_times(candidates, weights).reshape(-1, 2) - self.truth_ms[rows])
+        return np.abs(choose_times(self.candidates(rows), weights).reshape(-1, 2) - self.truth_ms[rows])
+
+
+class Examples(NamedTuple):
+    """For a logistic regression."""
+
+    speakers: np.ndarray
+    features: Doubles
+    targets: Doubles
+    counts: Doubles
 
 
 def _sets(data: Path) -> Iterator[tuple[str, list[Utterance], float]]:
@@ -59,10 +75,11 @@ def _sets(data: Path) -> Iterator[tuple[str, list[Utterance], float]]:
         references.with_neighbours(timit[::2]) + references.with_neighbours(switchboard),
         0.2,
     )
-    yield "A wrong word", references.with_mistakes(everything, "wrong"), 0.2
-    yield "An extra word", references.with_mistakes(everything[::2], "extra"), 0.2
+    yield "A wrong word", references.with_mistakes(everything, "wrong"), 0.4
+    yield "An extra word", references.with_mistakes(everything[::2], "extra"), 0.4
     yield "A missing word", references.with_mistakes(everything[1::2], "missing"), 0.2
-    yield "Another clip's words", references.with_other_words(everything)[::2], 0.05
+    yield _FOREIGN[0], references.with_other_words(everything)[::2], 0.1
+    yield _FOREIGN[1], references.with_no_speech(everything[::3], references.noises(data)), 0.02
 
 
 def gather(data: Path) -> dict[str, Evidence]:
@@ -72,14 +89,37 @@ def gather(data: Path) -> dict[str, Evidence]:
         rows = []
         for utterance in utterances:
             if found := aligner.search(utterance.samples, utterance.spoken):
-                times, features = list_candidates(found)
-                words = weigh_words(found)
+                candidates, features = list_candidates(found), weigh_words(found)
                 limits = np.cumsum([0, *(len(entry.split()) for entry in utterance.spoken)])
                 for word, first, last in zip(utterance.words, limits, limits[1:], strict=False):
-                    edges = [2 * first, 2 * last - 1]
-                    rows.append((utterance.speaker, word[1:], times[edges], features[edges].astype("f4"), words[first]))
+                    edges = [array[[2 * first, 2 * last - 1]] for array in candidates]
+                    rows.append((utterance.speaker, word[1:], *edges, features[first]))
         evidence[name] = Evidence(*map(np.array, zip(*rows, strict=True)), weight)
     return evidence
+
+
+def gather_choices(data: Path) -> Examples:
+    """Lone words and noises, offered a list of backchannels. A short word is also offered a list that has it."""
+    aligner = Aligner()
+    calls = []
+    for line in references.bank_calls(data):
+        timed = zip(line.words, aligner.align(line.samples, line.spoken) or (), strict=False)
+        calls.append(replace(line, words=tuple(TrueWord(word.word, start, end) for word, (start, end, _) in timed)))
+    clips = references.lone_words(references.switchboard(data) + calls)
+    offers = [
+        (clip, _BACKCHANNELS, False, 0.2) for clip in references.with_no_speech(clips[::3], references.noises(data))
+    ]
+    for clip in clips:
+        listed = clip.spoken[0] in _BACKCHANNELS
+        offers.append((clip, _BACKCHANNELS, listed, 1.0 if listed else 0.2))
+        if not listed and len(clip.spoken[0]) <= 4:
+            offers.append((clip, (*_BACKCHANNELS, *clip.spoken), True, 0.2))
+    rows = [
+        (clip.speaker, compared[1], listed, count)
+        for clip, phrases, listed, count in offers
+        if (compared := aligner.compare(clip.samples, phrases))
+    ]
+    return Examples(*map(np.array, zip(*rows, strict=True)))
 
 
 def _minimise(loss: Callable[[Doubles], tuple[float, Doubles]], start: Doubles, penalty: float) -> Doubles:
@@ -93,57 +133,75 @@ def _minimise(loss: Callable[[Doubles], tuple[float, Doubles]], start: Doubles, 
 def fit_boundaries(evidence: dict[str, Evidence], held_out: str | None) -> Doubles:
     """Maximise the probability near the truth. The floor lets the references' own gross errors go."""
     parts = [(evidence[name], evidence[name].speakers != held_out) for name in TIMED]
-    features = np.concatenate([np.concatenate(part.edge_features[rows]) for part, rows in parts if rows.any()])
-    distances = np.concatenate([(part.times_ms - part.truth_ms[..., None])[rows] for part, rows in parts])
-    nearness = np.exp(-0.5 * (np.concatenate(distances) / _LABEL_SPREAD_MS) ** 2) + 0.003
+    candidates = Candidates(*map(np.concatenate, zip(*(part.candidates(rows) for part, rows in parts), strict=True)))
+    truth_ms = np.concatenate([part.truth_ms[rows] for part, rows in parts]).reshape(-1, 1)
+    nearness = np.exp(-0.5 * ((candidates.times_ms - truth_ms) / _LABEL_SPREAD_MS) ** 2) + 0.003
     counts = np.concatenate([np.full(2 * rows.sum(), part.weight / 2) for part, rows in parts])
-    flat = features.reshape(-1, features.shape[-1])
+    start = np.zeros((candidates.contexts.shape[1], candidates.features.shape[2]))
+    start[0, 0] = 1  # The posterior as it is.
 
     def loss(weights: Doubles) -> tuple[float, Doubles]:
-        shares = softmax((flat @ weights.astype("f4")).reshape(nearness.shape).astype(float), axis=1)
+        shares = score_candidates(candidates, weights.reshape(start.shape))
         near = (shares * nearness).sum(axis=1, keepdims=True)
-        slopes = counts[:, None] * shares * (1 - nearness / near)
-        return -counts @ np.log(near[:, 0]), slopes.ravel().astype("f4") @ flat
+        slopes = np.einsum("ec,ecf->ef", counts[:, None] * shares * (1 - nearness / near), candidates.features)
+        return -counts @ np.log(near[:, 0]), (candidates.contexts.T @ slopes).ravel()
 
-    return _minimise(loss, np.eye(flat.shape[1])[0], _BOUNDARY_PENALTY)
+    return _minimise(loss, start.ravel(), _BOUNDARY_PENALTY).reshape(start.shape)
 
 
-def fit_confidence(evidence: dict[str, Evidence], wrong: dict[str, np.ndarray], held_out: str | None) -> Doubles:
-    kept = np.concatenate([part.speakers != held_out for part in evidence.values()])
-    features = np.concatenate([part.word_features for part in evidence.values()])[kept]
-    right = ~np.concatenate(list(wrong.values()))[kept]
-    counts = np.concatenate([np.full(len(part.speakers), part.weight) for part in evidence.values()])[kept]
+def fit_logistic(examples: Examples, held_out: str | None) -> Doubles:
+    _, features, targets, counts = (array[examples.speakers != held_out] for array in examples)
 
     def loss(weights: Doubles) -> tuple[float, Doubles]:
         odds = features @ weights
-        return counts @ (np.logaddexp(0, odds) - right * odds), (counts * (expit(odds) - right)) @ features
+        return counts @ (np.logaddexp(0, odds) - targets * odds), (counts * (expit(odds) - targets)) @ features
 
     return _minimise(loss, np.zeros(features.shape[1]), _CONFIDENCE_PENALTY)
 
 
-def cross_validate(evidence: dict[str, Evidence]) -> tuple[dict[str, Doubles], dict[str, Doubles]]:
-    """Each word's misses and confidence, from weights that never saw its speaker."""
-    speakers = sorted({speaker for part in evidence.values() for speaker in part.speakers})
+def held_out_misses(evidence: dict[str, Evidence]) -> dict[str, Doubles]:
+    """Each word's misses, from weights that never saw its speaker."""
     misses = {name: np.zeros_like(part.truth_ms) for name, part in evidence.items()}
-    confidences = {name: np.zeros(len(part.speakers)) for name, part in evidence.items()}
-    for speaker in speakers:
+    for speaker in sorted({speaker for part in evidence.values() for speaker in part.speakers}):
         weights = fit_boundaries(evidence, speaker)
         for name, part in evidence.items():
-            if (rows := part.speakers == speaker).any():
-                misses[name][rows] = part.misses(weights, rows)
-    for speaker in speakers:
-        weights = fit_confidence(evidence, _wrong(misses), speaker)
-        for name, part in evidence.items():
             rows = part.speakers == speaker
-            confidences[name][rows] = expit(part.word_features[rows] @ weights)
-    return misses, confidences
+            misses[name][rows] = part.misses(weights, rows)
+    return misses
 
 
-def _wrong(misses: dict[str, Doubles]) -> dict[str, np.ndarray]:
-    return {name: values[:, 0] > measures.GROSS_MS for name, values in misses.items()}
+def held_out_probabilities(examples: Examples) -> Doubles:
+    probabilities = np.zeros(len(examples.speakers))
+    for speaker in np.unique(examples.speakers):
+        rows = examples.speakers == speaker
+        probabilities[rows] = expit(examples.features[rows] @ fit_logistic(examples, speaker))
+    return probabilities
 
 
-def describe(misses: dict[str, Doubles], confidences: dict[str, Doubles]) -> str:
+def word_examples(evidence: dict[str, Evidence], misses: dict[str, Doubles]) -> dict[str, Examples]:
+    """Whether the transcript is of this clip; if so, whether the word was said; if so, whether it is on time."""
+    parts = [
+        (
+            part.speakers,
+            part.word_features,
+            *(np.full(len(part.speakers), x) for x in (part.weight, name not in _FOREIGN)),
+        )
+        for name, part in evidence.items()
+    ]
+    speakers, features, counts, belongs = map(np.concatenate, zip(*parts, strict=True))
+    miss = np.concatenate(list(misses.values()))[:, 0]
+    # Gross errors are few, so near misses count in part.
+    on_time = np.nan_to_num(expit((measures.GROSS_MS - miss) / 20))
+    return {
+        "belongs": Examples(speakers, features, belongs, counts),
+        "said": Examples(speakers, features, ~np.isinf(miss), counts * belongs),
+        "on_time": Examples(speakers, features, on_time, counts * np.isfinite(miss)),
+    }
+
+
+def describe(misses: dict[str, Doubles], examples: dict[str, Examples]) -> str:
+    product = np.prod([held_out_probabilities(examples[name]) for name in CONFIDENCE_FACTORS], axis=0)
+    confidences = dict(zip(misses, np.split(product, np.cumsum(list(map(len, misses.values())))), strict=False))
     rows = []
     for name, values in misses.items():
         timed, unsaid, doubted = np.isfinite(values[:, 0]), np.isinf(values[:, 0]), confidences[name] < 0.5
@@ -152,11 +210,22 @@ def describe(misses: dict[str, Doubles], confidences: dict[str, Doubles]) -> str
         shares = [f"{100 * doubted[words].mean():.1f}" if words.any() else "" for words in (~unsaid, unsaid)]
         rows.append([name, *times, measures.caught(gross, confidences[name][timed]) if gross.any() else "", *shares])
     header = ["Cross-validated", "Starts", "Ends", "Gross errors caught", "Right words doubted", "Wrong words doubted"]
-    return measures.table(header, rows)
+    accepted, listed = held_out_probabilities(examples["listed"]) >= 0.5, examples["listed"].targets
+    shares = [f"{100 * np.mean(~accepted[words]):.1f}" for words in (listed, ~listed)]
+    return measures.table(header, [*rows, ["A lone sound and a list of phrases", "", "", "", *shares]])
+
+
+def fit(data: Path) -> tuple[dict[str, Doubles], str]:
+    """The weights from all of the data, and the cross-validated table."""
+    evidence = gather(data)
+    misses = held_out_misses(evidence)
+    examples = word_examples(evidence, misses) | {"listed": gather_choices(data)}
+    weights = {name: fit_logistic(each, None) for name, each in examples.items()}
+    return weights | {"boundaries": fit_boundaries(evidence, None)}, describe(misses, examples)
 
 
 def report(data: Path) -> str:
-    return describe(*cross_validate(gather(data)))
+    return fit(data)[1]
 
 
 def main() -> None:
@@ -164,14 +233,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--write", action="store_true", help="replace the package's weights; then raise its VERSION")
     arguments = parser.parse_args()
-    evidence = gather(arguments.data)
-    misses, confidences = cross_validate(evidence)
-    print(describe(misses, confidences))
+    weights, table = fit(arguments.data)
+    print(table)
     if arguments.write:
-        weights = {
-            "boundaries": fit_boundaries(evidence, None),
-            "confidence": fit_confidence(evidence, _wrong(misses), None),
-        }
         WEIGHTS_PATH.write_text(json.dumps({name: values.round(3).tolist() for name, values in weights.items()}) + "\n")
 
 

@@ -29,13 +29,14 @@ class TrueWord(NamedTuple):
 
 @dataclass(frozen=True)
 class Utterance:
-    """A clip and its words, timed from the clip's start. The clip starts `offset_ms` into its recording."""
+    """A clip and its words, timed from the clip's start. It may be cut from a `call`, at `offset_ms`."""
 
     speaker: str
     name: str
     samples: Samples
     words: tuple[TrueWord, ...]
     offset_ms: int = 0
+    call: Samples | None = None
 
     @property
     def spoken(self) -> list[str]:
@@ -72,7 +73,7 @@ def switchboard(data: Path) -> list[Utterance]:
         end = round(min(line[-1].end_ms + _LINE_MARGIN_MS, high))
         words = tuple(TrueWord(word, a - start, b - start) for word, a, b in line)
         utterances.append(
-            Utterance("sw4830-a", str(i), audio[start * SAMPLES_PER_MS : end * SAMPLES_PER_MS], words, start)
+            Utterance("sw4830-a", str(i), audio[start * SAMPLES_PER_MS : end * SAMPLES_PER_MS], words, start, audio)
         )
     return utterances
 
@@ -91,6 +92,13 @@ def _switchboard_lines(path: Path) -> list[list[TrueWord]]:
     return sorted(
         (sorted(line, key=lambda word: word.start_ms) for line in lines.values()), key=lambda line: line[0][1]
     )
+
+
+def joined(utterances: list[Utterance]) -> tuple[Samples, list[Utterance]]:
+    """The clips end to end, and the utterances with their offsets in that."""
+    offsets = itertools.accumulate((len(utterance.samples) for utterance in utterances), initial=0)
+    placed = [replace(each, offset_ms=at // SAMPLES_PER_MS) for each, at in zip(utterances, offsets, strict=False)]
+    return np.concatenate([utterance.samples for utterance in utterances]), placed
 
 
 def through_telephone(utterances: list[Utterance]) -> list[Utterance]:
@@ -179,3 +187,29 @@ def with_neighbours(utterances: list[Utterance], margin_ms: int = 700) -> list[U
         words = tuple(TrueWord(word, start + shift, end + shift) for word, start, end in utterance.words)
         copies.append(replace(utterance, samples=samples, words=words))
     return copies
+
+
+def lone_words(utterances: list[Utterance], margin_ms: int = 120) -> list[Utterance]:
+    """The words of over 200 ms that have a pause on at least one side, each in a clip of its own."""
+    clips = []
+    for utterance in utterances:
+        ends = [0, *(word.end_ms for word in utterance.words)]
+        starts = [*(word.start_ms for word in utterance.words[1:]), len(utterance.samples) / SAMPLES_PER_MS]
+        for (word, start, end), before, after in zip(utterance.words, ends, starts, strict=False):
+            if end - start > 200 and max(start - before, after - end) > 80:
+                first, last = round(max(before, start - margin_ms)), round(min(after, end + margin_ms))
+                samples = utterance.samples[first * SAMPLES_PER_MS : last * SAMPLES_PER_MS]
+                clips.append(replace(utterance, samples=samples, words=(TrueWord(word, start - first, end - first),)))
+    return clips
+
+
+def with_no_speech(utterances: list[Utterance], sounds: list[Samples]) -> list[Utterance]:
+    """Each transcript over one of `sounds` alone."""
+    return [
+        replace(
+            utterance,
+            samples=_loudest(sound, len(utterance.samples)),
+            words=tuple(TrueWord(word.word, np.inf, np.inf) for word in utterance.words),
+        )
+        for utterance, sound in zip(utterances, itertools.cycle(sounds))
+    ]

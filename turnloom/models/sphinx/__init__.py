@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from turnloom.media.waveform import Samples
 
-VERSION = "sphinx-1"
+VERSION = "sphinx-2"
 
 
 class AlignedWord(NamedTuple):
-    """Times are relative to the clip. `confidence` is the probability that the word was said, within 100 ms of there."""
+    """Times are relative to the clip. `confidence` is the probability that the word starts within 100 ms."""
 
     start_ms: int
     end_ms: int
@@ -18,7 +18,7 @@ class AlignedWord(NamedTuple):
 
 
 class Sphinx:
-    """Every result depends on its call alone. Clips are 0.2 to about 30 s: memory grows with the square of the length."""
+    """A result depends on its call alone. Keep clips under about 30 s: memory grows with the square of the length."""
 
     def __init__(self) -> None:
         from turnloom.models.sphinx.aligner import Aligner

@@ -12,28 +12,28 @@ STREAM_WEIGHTS = (1.2, 1.0, 0.8)
 ANY_SPEECH_COST = 5.0
 """How far the best of all phones must beat the transcript's own, in each frame, to be the better account."""
 NOISE_COST = 5.0
-_CENTRE, _LEAST = 55.0, -55.0
+_CENTRE, _LEAST, _MOST = 55.0, -55.0, 80.0
 """Log densities are moved and bounded to where `exp` stays fast and finite in 32 bits."""
 _BLOCK_FRAMES = 400
 
 
 def score_senones(model: Model, clip: Adapted, senones: NDArray[np.intp]) -> Floats:
     """(frame, senone): log likelihoods, less that of the frame's best phone in no context."""
-    frames = moments(streams(clip.log_bands))
-    densities = log_density_weights(clip.means, clip.variances)
-    densities[:, :, -1] += _CENTRE
+    frames = moments(streams(clip.log_bands)).mT.copy()
+    densities = log_density_weights(clip.means, clip.variances).mT
+    densities[..., -1] += _CENTRE
     phones = np.where(senones >= 0, model.senone_phones[senones], -1)
     stream_weights = np.array(STREAM_WEIGHTS, np.float32)
-    scores = np.empty((len(senones), frames.shape[1]), np.float32)
-    own = np.empty((len(model.phones), frames.shape[1]), np.float32)
+    scores = np.empty((len(senones), len(clip.log_bands)), np.float32)
+    own = np.empty((len(model.phones), len(clip.log_bands)), np.float32)
     for phone in model.phones.values():
         rows = np.flatnonzero(phones == phone)
         weights = np.concatenate([model.own_weights[:, phone], model.weights[:, senones[rows]]], axis=1)
-        for start in range(0, frames.shape[1], _BLOCK_FRAMES):
+        for start in range(0, len(clip.log_bands), _BLOCK_FRAMES):
             block = slice(start, start + _BLOCK_FRAMES)
-            gaussians = frames[:, block] @ densities[:, phone]
-            np.exp(np.maximum(gaussians, _LEAST, out=gaussians), out=gaussians)
-            mixtures = np.einsum("s,snt->nt", stream_weights, np.log(weights @ gaussians.mT))
+            gaussians = densities[:, phone] @ frames[..., block]
+            np.exp(gaussians.clip(_LEAST, _MOST, out=gaussians), out=gaussians)
+            mixtures = np.einsum("s,snt->nt", stream_weights, np.log(weights @ gaussians))
             own[phone, block] = mixtures[:N_STATES].max(axis=0)
             scores[rows, block] = mixtures[N_STATES:]
 

@@ -18,6 +18,8 @@ from turnloom.schemas.clock import SAMPLES_PER_MS
 
 WEIGHTS_PATH = Path(__file__).with_name("weights.json")
 """Written by `python -m benchmarks.accuracy.fit`."""
+CONFIDENCE_FACTORS = ("belongs", "said", "on_time")
+"""The transcript is of this clip; the word was said; it starts within 100 ms of where it was put."""
 _LEAST_WORD_MS = 10
 _MOST_PRONUNCIATIONS = 6
 
@@ -40,29 +42,32 @@ class Aligner:
         times = _in_order(
             choose_times(list_candidates(found), self.weights["boundaries"]), len(samples) // SAMPLES_PER_MS
         )
-        confidences = self._confidences(found)
+        features = weigh_words(found)
+        confidences = np.prod([expit(features @ self.weights[name]) for name in CONFIDENCE_FACTORS], axis=0)
         limits = itertools.accumulate((len(_pieces(entry)) for entry in spoken), initial=0)
         return [
             (times[2 * first], times[2 * last - 1], round(float(confidences[first:last].mean()), 3))
             for first, last in itertools.pairwise(limits)
         ]
 
-    def choose(self, samples: Samples, phrases: Sequence[str]) -> tuple[str, float] | None:
-        """The phrases compete as the pronunciations of one word."""
+    def compare(self, samples: Samples, phrases: Sequence[str]) -> tuple[dict[str, float], Doubles] | None:
+        """Each phrase's share, with all as pronunciations of one word, and the evidence that this word was said."""
         owners = {phones: phrase for phrase in reversed(phrases) for phones in self._pronunciations(phrase)}
         if not owners or (found := self._search.run(samples, [list(owners)])) is None:
             return None
-        starts = found.graph.pronunciation_starts[0]
-        shares = np.add.reduceat(found.states, starts, axis=1)[:, :-1].max(axis=0)
-        totals = dict.fromkeys(phrases, 0.0)
-        for phrase, share in zip(owners.values(), shares, strict=True):
-            totals[phrase] += float(share)
-        best = max(totals, key=totals.__getitem__)
-        said = float(self._confidences(found)[0])
-        return (best, round(said * min(totals[best], 1.0), 3)) if said >= 0.5 else None
+        peaks = np.add.reduceat(found.states, found.graph.pronunciation_starts[0], axis=1)[:, :-1].max(axis=0) + 1e-12
+        shares = dict.fromkeys(phrases, 0.0)
+        for phrase, share in zip(owners.values(), peaks / peaks.sum(), strict=True):
+            shares[phrase] += float(share)
+        return shares, weigh_words(found)[0]
 
-    def _confidences(self, found: Posteriors) -> Doubles:
-        return expit(weigh_words(found) @ self.weights["confidence"])
+    def choose(self, samples: Samples, phrases: Sequence[str]) -> tuple[str, float] | None:
+        if (compared := self.compare(samples, phrases)) is None:
+            return None
+        shares, features = compared
+        best = max(shares, key=shares.__getitem__)
+        listed = float(expit(features @ self.weights["listed"]))
+        return (best, round(listed * shares[best], 3)) if listed >= 0.5 else None
 
     def _pronunciations(self, phrase: str) -> list[Pronunciation]:
         ways = itertools.product(*map(self.lexicon.pronounce, _pieces(phrase)))

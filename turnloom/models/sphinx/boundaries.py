@@ -30,7 +30,7 @@ _CLASSES = {
     "liquid": "L R",
 }
 _CLASS_OF = {phone: i for i, phones in enumerate(_CLASSES.values()) for phone in phones.split()}
-_PAUSE, _STOPS, _FRICATIVE = 0, (2, 3), 4
+_PAUSE, _VOWEL, _STOPS, _FRICATIVE = 0, 1, (2, 3), 4
 _LEAST_PAUSE_FRAMES = 3
 _REGIONS = (slice(0, 4), slice(4, 12), slice(12, 19))
 """Voicing, the first formants and the rest of the telephone band."""
@@ -41,6 +41,8 @@ class Candidates(NamedTuple):
     """(edge, candidate)"""
     features: Doubles
     """(edge, candidate, feature)"""
+    contexts: Doubles
+    """(edge, context)"""
 
 
 def list_candidates(found: Posteriors) -> Candidates:
@@ -55,16 +57,21 @@ def list_candidates(found: Posteriors) -> Candidates:
     density = np.take_along_axis(np.diff(passed), frames, axis=1).clip(0) * (wanted == frames)
 
     shifts = np.broadcast_to(OFFSETS / 3, frames.shape)[..., None]
-    local = np.concatenate([shifts, _changes(found)[frames]], axis=-1)
-    by_context = local[:, :, None, :] * _contexts(found, ends, starts)[:, None, :, None]
+    outer_states = _outer_states(found, ends, starts)[np.arange(len(frames))[:, None], frames]
+    local = np.concatenate([shifts, _changes(found)[frames], outer_states], axis=-1)
     posterior = np.log(gaussian_filter1d(density, 1.0, mode="constant") + 2e-3)[..., None]
-    features = np.concatenate([posterior, shifts**2, by_context.reshape(*frames.shape, -1)], axis=-1)
-    return Candidates(wanted * float(STEP_MS), features)
+    features = np.concatenate([posterior, shifts**2, local], axis=-1)
+    return Candidates(wanted * float(STEP_MS), features, _contexts(found, ends, starts))
+
+
+def score_candidates(candidates: Candidates, weights: Doubles) -> Doubles:
+    """(edge, candidate): probabilities. `weights` is (context, feature)."""
+    return softmax(np.einsum("ecf,ef->ec", candidates.features, candidates.contexts @ weights), axis=1)
 
 
 def choose_times(candidates: Candidates, weights: Doubles) -> Doubles:
     """Each edge's time in milliseconds: the median of its candidates."""
-    shares = softmax(candidates.features @ weights, axis=1)
+    shares = score_candidates(candidates, weights)
     below_half = np.clip((0.5 - np.cumsum(shares, axis=1)) / (shares + 1e-12) + 1, 0, 1)
     return candidates.times_ms[:, 0] + STEP_MS * (below_half.sum(axis=1) - 0.5)
 
@@ -79,8 +86,18 @@ def _changes(found: Posteriors) -> Doubles:
     return np.tanh(np.column_stack([*(rises[:, region].mean(axis=1) for region in _REGIONS), size, dip / 2]))
 
 
+def _outer_states(found: Posteriors, ends: Indices, starts: Indices) -> Doubles:
+    """(edge, boundary, 2): how likely the frame is to be in the last state before the edge, and in the first after."""
+    own = np.stack([found.states[:, states].sum(axis=1) for states in found.graph.edge_states])
+    own = 2 * gaussian_filter1d(np.pad(own, ((0, 0), (0, 1))), 0.7)
+    sides = np.zeros((*own.shape, 2))
+    sides[1::2, :, 0], sides[0::2, :, 1] = own[1::2], own[0::2]
+    sides[ends] = sides[starts] = sides[ends] + sides[starts]
+    return sides
+
+
 def _contexts(found: Posteriors, ends: Indices, starts: Indices) -> Doubles:
-    """(edge, context): the classes on either side, and the sounds that are hard to tell from a pause."""
+    """(edge, context): the classes on either side, sounds that are hard to tell from a pause, and like pairs."""
     inner = _inner_classes(found)
     outer = np.full_like(inner, _PAUSE)
     outer[ends], outer[starts] = inner[starts], inner[ends]
@@ -89,8 +106,15 @@ def _contexts(found: Posteriors, ends: Indices, starts: Indices) -> Doubles:
     stop = (outer == _PAUSE) & np.isin(inner, _STOPS)
     unheard = (outer == _PAUSE) & (inner == _FRICATIVE) & found.clip.narrowband
     hard = [sound & side for sound in (stop, unheard) for side in (is_start, ~is_start)]
+    alike = left == right
+    pairs = [
+        alike,
+        alike & (left == _VOWEL),
+        alike & (left >= _FRICATIVE),
+        np.isin(left, _STOPS) & np.isin(right, _STOPS),
+    ]
     one_hot = np.eye(len(_CLASSES))
-    return np.column_stack([np.ones(len(inner)), one_hot[left], one_hot[right], *hard])
+    return np.column_stack([np.ones(len(inner)), one_hot[left], one_hot[right], *hard, *pairs])
 
 
 def _inner_classes(found: Posteriors) -> Indices:

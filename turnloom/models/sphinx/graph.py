@@ -40,8 +40,11 @@ class Graph:
     senones: Indices
     slot_starts: Indices
     pronunciation_starts: list[list[int]]
+    """For each word, the first state of each pronunciation and of the way round."""
     arcs: tuple[Indices, Indices, Doubles]
     """Sources, targets and weights."""
+    edge_states: list[list[int]]
+    """The states that can be each word's first, then those that can be its last."""
     initial: Doubles
     final: Doubles
 
@@ -84,7 +87,15 @@ def build_graph(model: Model, words: Sequence[Sequence[Pronunciation]]) -> Graph
     final[[end.state for end in exits if end.neighbour == builder.silence]] = PAUSE_ODDS
     sources, targets, weights = map(np.array, zip(*builder.arcs, strict=True))
     senones, slot_starts = np.array(builder.senones), np.array(builder.slot_starts)
-    return Graph(senones, slot_starts, builder.pronunciation_starts, (sources, targets, weights), initial, final)
+    return Graph(
+        senones,
+        slot_starts,
+        builder.pronunciation_starts,
+        (sources, targets, weights),
+        builder.edge_states,
+        initial,
+        final,
+    )
 
 
 class _Builder:
@@ -94,6 +105,7 @@ class _Builder:
         self.slot_starts: list[int] = []
         self.pronunciation_starts: list[list[int]] = []
         self.arcs: list[tuple[int, int, float]] = []
+        self.edge_states: list[list[int]] = []
         self._contexts = model.senones
         self._stays = model.stay.tolist()
         self._leaves: list[float] = []
@@ -120,6 +132,7 @@ class _Builder:
             firsts, lasts = self._add_pronunciation(phones, *contexts)
             entries += firsts
             exits += lasts
+        self.edge_states += [[end.state for end in entries], [end.state for end in exits]]
         way_round = _End(self._chain([ANY_SPEECH], _STRAY_STAYS[-1:])[0], None, self.silence)
         self.pronunciation_starts.append([*starts, way_round.state])
         return [*entries, way_round], [*exits, way_round]

@@ -40,12 +40,12 @@ _VARIANTS = {
     "zero": "OW",
 }
 _IPA = dict(
-    pair.split(":")
-    for pair in (
-        "aɪ:AY aʊ:AW eɪ:EY oʊ:OW ɔɪ:OY tʃ:CH dʒ:JH ɜ:ER ɚ:ER ɑ:AA a:AA æ:AE ʌ:AH ə:AH ɐ:AH ɔ:AO o:AO ɛ:EH e:EH ɪ:IH ᵻ:IH "
-        "i:IY ʊ:UH u:UW b:B d:D ð:DH f:F ɡ:G h:HH x:K k:K l:L ɬ:L m:M n:N ŋ:NG p:P ɹ:R r:R s:S ʃ:SH t:T ɾ:T ʔ:T θ:TH "
-        "v:V w:W j:Y z:Z ʒ:ZH"
-    ).split()
+    re.findall(
+        r"(\S+):(\S+)",
+        "aɪ:AY aʊ:AW eɪ:EY oʊ:OW ɔɪ:OY tʃ:CH dʒ:JH ɜ:ER ɚ:ER ɑ:AA a:AA æ:AE ʌ:AH ə:AH ɐ:AH ɔ:AO o:AO ɛ:EH e:EH "
+        "ɪ:IH ᵻ:IH i:IY ʊ:UH u:UW b:B d:D ð:DH f:F ɡ:G h:HH x:K k:K l:L ɬ:L m:M n:N ŋ:NG p:P ɹ:R r:R s:S ʃ:SH "
+        "t:T ɾ:T ʔ:T θ:TH v:V w:W j:Y z:Z ʒ:ZH",
+    )
 )
 _IPA_SOUND = re.compile("|".join(_IPA))
 _MOST_PHONES = 40

@@ -16,7 +16,7 @@ from turnloom.models.sphinx.lexicon import Pronunciation
 from turnloom.models.sphinx.model import N_STATES, Floats, Model, read_model
 from turnloom.schemas.clock import SAMPLES_PER_MS
 
-ACOUSTIC_SCALE = 0.1
+ACOUSTIC_SCALE = 0.085
 """Neighbouring frames and streams repeat one another's evidence, so each counts for little."""
 _RESCALE_FRAMES = 8
 _NEGLIGIBLE = 1e-250
@@ -33,6 +33,8 @@ class Posteriors:
     """(frame, column): log likelihoods, less that of the frame's best phone."""
     columns: Indices
     """Each state's column."""
+    n_phones: Doubles
+    """The mean length of each word's pronunciations."""
 
     @cached_property
     def slots(self) -> Doubles:
@@ -41,7 +43,7 @@ class Posteriors:
 
     @cached_property
     def passed(self) -> Doubles:
-        """(edge, frame): the probability that the edge is behind. Word `i` starts at edge `2 * i` and ends at the next."""
+        """(edge, frame): the probability that the edge is behind. Word `i` has edges `2 * i` and `2 * i + 1`."""
         return 1 - np.cumsum(self.slots, axis=1).T[:-1]
 
     @cached_property
@@ -60,12 +62,15 @@ class Search:
         fewest_frames = N_STATES * sum(min(map(len, word)) for word in words)
         if len(samples) < (fewest_frames // 2 + 2) * STEP_MS * SAMPLES_PER_MS or not np.ptp(samples) > 0:
             return None
-        clip = self._adapter.adapt(samples, [self._model.phones[name] for word in words for name in word[0]])
+        clip = self._adapter.adapt(
+            samples, [self._model.phones[name] for word in words for way in word for name in way]
+        )
         graph = build_graph(self._model, words)
         senones, columns = np.unique(graph.senones, return_inverse=True)
         scores = score_senones(self._model, clip, senones)
         states = forward_backward(graph, np.exp(ACOUSTIC_SCALE * scores, dtype=float), columns)
-        return None if states is None else Posteriors(self._model, clip, graph, states, scores, columns)
+        n_phones = np.array([sum(map(len, word)) / len(word) for word in words])
+        return None if states is None else Posteriors(self._model, clip, graph, states, scores, columns, n_phones)
 
 
 def forward_backward(graph: Graph, likelihoods: Doubles, columns: Indices) -> Doubles | None:
