@@ -8,7 +8,7 @@ from hypothesis import settings
 import turnloom
 from tests.builders import GIVEN, tone_calls
 
-os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", HF_UPDATE_DOWNLOAD_COUNTS="false")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

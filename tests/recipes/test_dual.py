@@ -174,6 +174,6 @@ def test_words_that_fit_no_window_are_rejected_not_dropped():
 
 def test_keys_are_unique_and_safe_in_a_tar():
     pairs = [("a.b", "c"), ("a-b", "c"), ("a", "b_c"), ("a_b", "c"), ("../é" * 99, "__"), ("../é" * 98, "__")]
-    keys = {sample_key(conversation, user, 2_000_000) for conversation, user in pairs}
+    keys = {sample_key("dual", conversation, user, 2_000_000) for conversation, user in pairs}
     assert len(keys) == len(pairs)
     assert all(key.isascii() and len(key) <= 89 and key[0] != "_" and not set(key) & set("./ ") for key in keys)

@@ -12,16 +12,14 @@ from turnloom.pipelines.runner import Runner
 from turnloom.pipelines.tasks import Annotate, PendingUnit, batches
 from turnloom.pipelines.worker import Crash
 from turnloom.recipes import default_recipes
-from turnloom.schemas import codec
 from turnloom.schemas.annotations import Catalogue
-from turnloom.schemas.errors import UsageError
 from turnloom.schemas.hashing import plain, stable_hash
 from turnloom.schemas.inputs import Reject, Unit
 from turnloom.schemas.settings import Settings
 from turnloom.storage.cache import CacheIndex
+from turnloom.storage.catalogue import save_catalogue
 from turnloom.storage.store import Store
 
-CATALOGUE = "cache/catalogue.commit"
 _BATCH_BYTES = 8 << 20
 """Input under one commit record: the most that an interruption costs a worker."""
 _BATCHES_PER_WORKER = 32
@@ -116,16 +114,3 @@ def annotate_listing(store: Store, listing: Listing, recipes: tuple[str, ...], r
     )
     save_catalogue(store, catalogue)
     return catalogue
-
-
-def save_catalogue(store: Store, catalogue: Catalogue) -> None:
-    store.write(CATALOGUE, codec.encode_checked(catalogue))
-
-
-def load_catalogue(store: Store) -> Catalogue:
-    try:
-        return codec.decode_checked(Catalogue, store.read(CATALOGUE))
-    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise UsageError(
-            f"{store.root} holds no annotations. Run `turnloom annotate CORPUS INPUT OUT` or `turnloom build` first."
-        ) from error

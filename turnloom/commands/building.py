@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from turnloom.commands.annotating import Listing, annotate_listing, list_work, load_catalogue, save_catalogue
+from turnloom.commands.annotating import Listing, annotate_listing, list_work
 from turnloom.commands.configuration import flatten
 from turnloom.commands.options import Options, Path, running
 from turnloom.commands.packing import pack_catalogue, pack_inputs
@@ -12,6 +12,7 @@ from turnloom.models.tokenizer import check_tokenizer
 from turnloom.schemas.errors import UsageError
 from turnloom.schemas.settings import ANNOTATION_GROUPS, SYNTH_GROUPS, Settings
 from turnloom.storage.blobs import DamagedBlob
+from turnloom.storage.catalogue import load_catalogue, save_catalogue
 from turnloom.storage.ownership import check_out
 from turnloom.storage.sources import absolute
 from turnloom.storage.store import Store

@@ -9,7 +9,8 @@ from typing import Any
 
 from turnloom import __version__
 from turnloom.commands.summary import Summary, hours, input_totals
-from turnloom.manifests import DATASET, FORMAT_VERSION, dataset
+from turnloom.manifests import CARD, DATASET, FORMAT_VERSION, dataset
+from turnloom.manifests.card import card
 from turnloom.manifests.layout import plan_shards, written
 from turnloom.manifests.mixes import with_banks, with_conditions
 from turnloom.media.noise import list_noise
@@ -17,16 +18,17 @@ from turnloom.models.tokenizer import tokenizer_version
 from turnloom.pipelines.runner import Runner
 from turnloom.pipelines.tasks import Label, WriteShard, batches
 from turnloom.recipes.assistants import cast_notes, moderator_inputs
+from turnloom.recipes.corrections import list_corrections
 from turnloom.recipes.splits import assign_splits
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Catalogue, Entry
 from turnloom.schemas.clock import FRAME_MS, SAMPLE_RATE
 from turnloom.schemas.errors import BadInput, TurnloomError, UsageError
 from turnloom.schemas.hashing import stable_hash
-from turnloom.schemas.inputs import Reject, Split
+from turnloom.schemas.inputs import Reject, Source, Split
 from turnloom.schemas.samples import Labelled, ShardPlan, ShardRecord
 from turnloom.schemas.settings import Settings, SplitSettings
-from turnloom.storage.ownership import is_finished, publishing
+from turnloom.storage.ownership import is_finished, is_foreign, publishing
 from turnloom.storage.sources import absolute, read_text, stat
 from turnloom.storage.store import SCRATCH, Store
 
@@ -44,14 +46,22 @@ def _excluded(settings: Settings) -> set[str]:
     return {name for line in text.splitlines() for name in (line, line.strip())}
 
 
+def _corrections(catalogue: Catalogue) -> dict[str, Source]:
+    folder = catalogue.settings.pack.corrections
+    return list_corrections(folder, [entry.id for entry in catalogue.entries]) if folder else {}
+
+
 def _label(
-    store: Store, runner: Runner, entries: Sequence[tuple[Entry, Split]], recipes: tuple[str, ...], settings: Settings
+    store: Store, runner: Runner, entries: Sequence[tuple[Entry, Split]], catalogue: Catalogue
 ) -> list[Labelled]:
     total = sum(entry.annotation.size for entry, _ in entries)
     limit = min(_BATCH_BYTES, total / (_BATCHES_PER_WORKER * runner.workers))
+    settings, corrections = catalogue.settings, _corrections(catalogue)
     tokenizer = tokenizer_version(settings.tokens.tokenizer)
-    groups = list(batches(entries, lambda pair: pair[0].annotation.size, limit)) or [()]
-    tasks = [Label(g, recipes, settings, tokenizer, f"{SCRATCH}/labels-{n}.json") for n, g in enumerate(groups)]
+    tasks = []
+    for number, group in enumerate(list(batches(entries, lambda pair: pair[0].annotation.size, limit)) or [()]):
+        own = {entry.id: corrections[entry.id] for entry, _ in group if entry.id in corrections}
+        tasks.append(Label(group, own, catalogue.recipes, settings, tokenizer, f"{SCRATCH}/labels-{number}.json"))
     runner.warm(len(tasks), "turnloom.recipes.labelling", "turnloom.manifests.shards")
     runner.run_all("Label", tasks)
     return [codec.decode(Labelled, data) for data in store.read_many([task.result for task in tasks])]
@@ -92,7 +102,7 @@ def _description(catalogue: Catalogue, special_tokens: dict[str, int]) -> dict[s
         "format_version": FORMAT_VERSION,
         "turnloom": __version__,
         "corpus": catalogue.corpus,
-        "recipes": catalogue.recipes,
+        "recipes": list(catalogue.recipes),
         "sample_rate": SAMPLE_RATE,
         "frame_ms": FRAME_MS,
         "tokenizer": settings.tokens.tokenizer,
@@ -115,19 +125,23 @@ def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: st
         Reject(name, "pack", "excluded", "listed in pack.exclude", "filter") for name in sorted(excluded)
     )
     entries = [(e, splits.of[e.id]) for e in catalogue.entries if e.id in splits.of and e.id not in excluded]
-    labelled = _label(store, runner, entries, catalogue.recipes, settings)
+    labelled = _label(store, runner, entries, catalogue)
     samples = with_conditions((sample for batch in labelled for sample in batch.samples), settings.mix)
     plans = with_banks(plan_shards(samples, settings.shards, settings.seed), settings.mix, settings.seed)
     rejects = [*catalogue.rejects, *splits.rejects, *(reject for batch in labelled for reject in batch.rejects)]
 
-    with publishing(store, [*(plan.path for plan in plans), *dataset.FILES], fingerprint):
+    cards = [] if is_foreign(store, CARD) else [CARD]
+    with publishing(store, [*(plan.path for plan in plans), *cards, *dataset.FILES], fingerprint):
         shards = _write_shards(store, runner, plans)
         dataset.write_manifests(store, labelled, shards, rejects)
         outcome = {
             "totals": input_totals(catalogue, rejects) | _output_totals(labelled, shards),
             "notes": [*catalogue.notes, *splits.notes],
         }
-        dataset.write_description(store, _description(catalogue, labelled[0].special_tokens) | outcome)
+        description = _description(catalogue, labelled[0].special_tokens) | outcome
+        for name in cards:
+            store.write(name, card(description).encode())
+        dataset.write_description(store, description)
 
 
 def pack_inputs(settings: Settings) -> Any:
@@ -139,7 +153,9 @@ def pack_inputs(settings: Settings) -> Any:
 
 def pack_catalogue(store: Store, catalogue: Catalogue, runner: Runner) -> Summary:
     annotated = hashlib.sha256(codec.encode(catalogue)).hexdigest()
-    fingerprint = stable_hash(__version__, FORMAT_VERSION, annotated, pack_inputs(catalogue.settings))
+    fingerprint = stable_hash(
+        __version__, FORMAT_VERSION, annotated, pack_inputs(catalogue.settings), _corrections(catalogue)
+    )
     if not is_finished(store, fingerprint):
         _rebuild(store, catalogue, runner, fingerprint)
     description = json.loads(store.read(DATASET))

@@ -1,4 +1,5 @@
 """Shards, Parquet manifests and dataset.json."""
 
+CARD = "README.md"
 DATASET = "dataset.json"
 FORMAT_VERSION = 1

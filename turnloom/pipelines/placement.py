@@ -47,5 +47,5 @@ class Placement:
 
     @property
     def parallelism(self) -> int:
-        """How many tasks to expect to run at once. Small tasks serve a cluster of any size."""
+        """Processes on this machine."""
         return self.workers or available_cores()

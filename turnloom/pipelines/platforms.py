@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions
 
 from turnloom.pipelines.placement import Placement
 from turnloom.schemas.errors import UsageError
@@ -70,8 +70,11 @@ def _dataflow(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
     }
     options = _options(placement, **{name: value for name, value in defaults.items() if not placement.has_flag(name)})
     for experiment in ("use_runner_v2", "no_use_multiple_sdk_containers"):
-        options.view_as(beam.options.pipeline_options.DebugOptions).add_experiment(experiment)
-    pipeline = beam.Pipeline(DataflowRunner(), options)
+        options.view_as(DebugOptions).add_experiment(experiment)
+    try:
+        pipeline = beam.Pipeline(DataflowRunner(), options)
+    except ValueError as error:
+        raise UsageError(f"Beam refused its flags: {error}") from error
     yield pipeline
     result = pipeline.run()
     try:

@@ -10,7 +10,7 @@ from typing import Protocol, Self, TypeVar
 
 from turnloom.schemas import codec
 from turnloom.schemas.annotations import Entry, Ref, UnitResult
-from turnloom.schemas.inputs import Reject, Split, Unit
+from turnloom.schemas.inputs import Reject, Source, Split, Unit
 from turnloom.schemas.samples import ShardPlan
 from turnloom.schemas.settings import Settings
 from turnloom.storage.blobs import new_blob
@@ -95,6 +95,7 @@ class Label:
     """Writes a `Labelled` record to `result`."""
 
     entries: tuple[tuple[Entry, Split], ...]
+    corrections: dict[str, Source]
     recipes: tuple[str, ...]
     settings: Settings
     tokenizer_version: str
@@ -112,7 +113,7 @@ class Label:
         with new_blob(store, SCRATCH) as blob:
             labeller = Labeller(store, blob, tokenizer, self.settings)
             for entry, split in self.entries:
-                labeller.add(entry.annotation, split, self.recipes)
+                labeller.add(entry.annotation, split, self.corrections.get(entry.id), self.recipes)
             labelled = labeller.finish()
         store.write(self.result, codec.encode(labelled))
 

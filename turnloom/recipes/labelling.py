@@ -12,6 +12,7 @@ from turnloom.formats.arrays import write_arrays
 from turnloom.manifests.tables import to_stream
 from turnloom.models.tokenizer import WordTokenizer
 from turnloom.recipes import RECIPES
+from turnloom.recipes.corrections import corrected
 from turnloom.recipes.drafts import Draft, Material
 from turnloom.recipes.streams import doubtful_words
 from turnloom.schemas import codec
@@ -19,7 +20,7 @@ from turnloom.schemas.annotations import Annotation, Ref
 from turnloom.schemas.clock import BLOCK_FRAMES, STEP_FRAMES, blocks_of
 from turnloom.schemas.errors import BadInput, Filtered
 from turnloom.schemas.hashing import stable_hash
-from turnloom.schemas.inputs import Reject, Split
+from turnloom.schemas.inputs import Reject, Source, Split
 from turnloom.schemas.samples import Labelled, Parts, Sample
 from turnloom.schemas.settings import Settings
 from turnloom.storage import blobs
@@ -27,10 +28,10 @@ from turnloom.storage.blobs import BlobWriter
 from turnloom.storage.store import Store
 
 
-def sample_key(conversation: str, user: str, start_frame: int, variant: str = "") -> str:
+def sample_key(recipe: str, conversation: str, user: str, start_frame: int, variant: str = "") -> str:
     """Readable, unique, free of dots and slashes, and short enough for any tar reader."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", f"{conversation[-32:]}_{user[-10:]}").strip("-_")
-    key = f"{name or 'sample'}_{stable_hash(conversation, user)[:16]}_{start_frame:07d}"
+    key = f"{name or 'sample'}_{stable_hash(recipe, conversation, user)[:16]}_{start_frame:07d}"
     return f"{key}_{variant}" if variant else key
 
 
@@ -51,8 +52,10 @@ class Labeller:
         self._counts: Counter[str] = Counter()
         self._rows: dict[str, list[tuple[Any, ...]]] = {"words": [], "turns": [], "speakers": []}
 
-    def add(self, ref: Ref, split: Split, recipes: Iterable[str]) -> None:
+    def add(self, ref: Ref, split: Split, correction: Source | None, recipes: Iterable[str]) -> None:
         annotation = codec.decode(Annotation, blobs.read(self._store, ref))
+        if correction:
+            annotation = corrected(annotation, correction)
         turns = label_turns({track.speaker: track.words for track in annotation.tracks}, self._settings.turns)
         material = Material(annotation, turns, split, self._tokenizer, self._settings)
         try:
@@ -97,7 +100,7 @@ class Labeller:
         size += max((self._media_bytes(ref, frames, STEP_FRAMES) for ref in audio), default=0)
         size += self._media_bytes(draft.lips.blocks, frames, BLOCK_FRAMES) if draft.lips else 0
         return Sample(
-            key=sample_key(annotation.id, draft.user, frames.start, draft.variant),
+            key=sample_key(recipe, annotation.id, draft.user, frames.start, draft.variant),
             recipe=recipe,
             split=material.split,
             conversation=annotation.id,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from turnloom.schemas.clock import BLOCK_FRAMES, FRAME_MS, frame_ceil
+from turnloom.schemas.corpus_settings import AmiSettings, AudioSetSettings
 from turnloom.schemas.group import Group, Name, Share
 from turnloom.schemas.moderator_settings import ModeratorSettings
 from turnloom.schemas.synth_settings import LlmSettings, SynthSettings, TimelineSettings, TtsSettings
@@ -37,7 +38,7 @@ class MfaSettings(Group):
 class LipSettings(Group):
     enabled: bool = True
     smoothing: Literal["causal", "stock"] = "causal"
-    max_gap_ms: int = Field(200, ge=0)
+    max_gap_ms: int = Field(200, ge=0, le=2000)
     min_coverage: Share = 0.2
 
 
@@ -147,6 +148,8 @@ class Settings(Group):
     lips: LipSettings = LipSettings()
     voxceleb2: VoxCelebSettings = VoxCelebSettings()
     interact: InteractSettings = InteractSettings()
+    ami: AmiSettings = AmiSettings()
+    audioset: AudioSetSettings = AudioSetSettings()
     turns: TurnSettings = TurnSettings()
     tokens: TokenSettings = TokenSettings()
     window: WindowSettings = WindowSettings()
@@ -170,7 +173,7 @@ class Settings(Group):
         return self
 
 
-ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact")
+ANNOTATION_GROUPS = ("words", "whisper", "mfa", "lips", "voxceleb2", "interact", "ami", "audioset")
 SYNTH_GROUPS = (*ANNOTATION_GROUPS, "synth", "llm", "tts", "timeline", "split")
 """The groups that `annotate` and `synth` read, and that `pack` therefore cannot change."""
 

@@ -40,9 +40,10 @@ def filesystem(path: str) -> Iterator[tuple[AbstractFileSystem, str]]:
     if not is_remote(path):
         yield _LOCAL, path
         return
+    emulated = path.startswith("gs://") and os.environ.get("STORAGE_EMULATOR_HOST")
     try:
         # Other processes write here too, so a remembered listing would be stale.
-        yield url_to_fs(path, use_listings_cache=False)
+        yield url_to_fs(path, use_listings_cache=False, **({"token": "anon"} if emulated else {}))
     except ImportError as error:
         raise UsageError.lacking(_EXTRAS[path.partition("://")[0]], path) from error
     except (FileNotFoundError, BadInput, TurnloomError):

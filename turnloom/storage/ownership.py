@@ -57,6 +57,10 @@ def _read(store: Store) -> Ledger:
         raise TurnloomError(f"{store.root}/{OUT_MARKER} is damaged. Choose another OUT.") from error
 
 
+def is_foreign(store: Store, name: str) -> bool:
+    return name not in _read(store).stamps and store.exists(name)
+
+
 def is_finished(store: Store, fingerprint: str) -> bool:
     ledger = _read(store)
     return ledger.fingerprint == fingerprint and all(store.stamp(n) == stamp for n, stamp in ledger.stamps.items())

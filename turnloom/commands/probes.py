@@ -1,0 +1,75 @@
+"""A tiny real run of each model, for `doctor`: `python -m turnloom.commands.probes NAME SETTINGS_JSON`."""
+
+import sys
+
+from turnloom.models import mfa, vad
+from turnloom.models.sphinx import load_sphinx
+from turnloom.models.tokenizer import check_tokenizer
+from turnloom.models.voice import speak
+from turnloom.models.whisper import load_whisper, usable_cards, whisper_version
+from turnloom.schemas import codec
+from turnloom.schemas.errors import TurnloomError
+from turnloom.schemas.settings import Settings
+
+_SENTENCE = "the weather is lovely today"
+
+
+def _expect(sound: object, fault: str) -> None:
+    if not sound:
+        raise TurnloomError(fault)
+
+
+def tokenizer(settings: Settings) -> str:
+    check_tokenizer(settings.tokens.tokenizer)
+    return settings.tokens.tokenizer
+
+
+def aligner(settings: Settings) -> str:
+    speech = speak(_SENTENCE)
+    _expect(vad.speech_probabilities([speech]).max() > 0.5, "Silero VAD heard no speech in a spoken sentence")
+    _expect(load_sphinx().align(speech, _SENTENCE.split()), "the aligner could not place a spoken sentence")
+    return "spoke, detected and aligned a sentence"
+
+
+def whisper(settings: Settings) -> str:
+    (heard,) = load_whisper(settings.whisper).transcribe([speak(_SENTENCE)], "en")
+    text = " ".join(word.word for word in heard.words)
+    _expect("lovely" in text.lower(), f"Whisper heard {text!r} for {_SENTENCE!r}")
+    return whisper_version(settings.whisper)
+
+
+def faces(settings: Settings) -> str:
+    import skimage.data
+
+    from turnloom.models.faces import load_faces
+
+    portrait = skimage.data.astronaut()[:, :, 1]
+    boxes = load_faces().detect(portrait)
+    _expect(boxes and len(load_faces().landmarks(portrait, boxes[0])), "dlib found no face in a portrait")
+    return "found a face and its landmarks"
+
+
+def gpu(settings: Settings) -> str:
+    _expect(cards := usable_cards(settings.whisper), "Whisper will run on the CPU")
+    return f"{cards} card(s) for Whisper"
+
+
+def aligner_mfa(settings: Settings) -> str:
+    mfa.check(settings.mfa)
+    return str(mfa.find_program(settings.mfa))
+
+
+PROBES = {
+    "tokenizer": tokenizer,
+    "aligner": aligner,
+    "whisper": whisper,
+    "faces": faces,
+    "gpu": gpu,
+    "mfa": aligner_mfa,
+}
+
+if __name__ == "__main__":
+    try:
+        print(PROBES[sys.argv[1]](codec.decode(Settings, sys.argv[2])))
+    except TurnloomError as error:
+        sys.exit(" ".join(str(error).split()))
