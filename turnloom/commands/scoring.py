@@ -50,9 +50,7 @@ def score(
     given, unread = read_predictions(os.fspath(predictions))
     if not given:
         raise UsageError(f"{predictions} has no usable prediction. {unread[0] if unread else 'It has no rows.'}")
-    rows, unknown = select(
-        dataset, {key for key, _ in given}, split, [recipes] if isinstance(recipes, str) else recipes
-    )
+    rows, unknown = select(dataset, given, split, [recipes] if isinstance(recipes, str) else recipes)
     if rows[0]["recipe"] == "backbone" and not judge:
         raise UsageError("Only the judge can score the recipe backbone. Add --judge.")
     scorer = Scorer(dataset, rows, given)

@@ -86,7 +86,12 @@ class Part:
         thought, addressed = None, False
         if turn.speaker == self._assistant.speaker:
             own = _lines_in(turn, self._assistant.script)[:1]
-            answered = [line for t in self._floor[index - 1 : index] for line in _lines_in(t, self._scripts[t.speaker])]
+            answered = [
+                line
+                for before in self._floor[index - 1 : index]
+                for line in _lines_in(before, self._scripts[before.speaker])
+                if (line.start_ms or 0) < turn.start_ms
+            ][-1:]
             thought = own[0].thought if own else None
             addressed = any(line.addressed for line in own + answered)
         labels = {"text": turn.text, "thought": thought, "addressed": addressed if self._knows_addressed else None}

@@ -30,17 +30,27 @@ FIELDS = {
 """What a prediction can give for each recipe."""
 
 
-def select(dataset: Dataset, keys: set[str], split: str | None, recipes: Sequence[str]) -> tuple[list[Row], list[str]]:
-    """Every sample of the one recipe and split that is meant, and the keys that are no sample's."""
-    samples = dataset.table("samples")
+def select(
+    dataset: Dataset, predictions: Predictions, split: str | None, recipes: Sequence[str]
+) -> tuple[list[Row], list[str]]:
+    """Every sample of the one recipe and split that is meant, and the keys that are no sample's.
+
+    Recipes can share keys. Then the one that can use most of the predictions' fields is meant.
+    """
+    samples, keys = dataset.table("samples"), {key for key, _ in predictions}
     named = samples.filter(pc.is_in(samples["key"], pa.array(keys, pa.string()))).to_pylist()
     found = {(row["recipe"], row["split"]) for row in named}
-    meant = sorted(pair for pair in found if (not recipes or pair[0] in recipes) and split in (None, pair[1]))
+    given = set().union(*(prediction.model_fields_set for prediction in predictions.values()))
+    allowed = (pair for pair in found if (not recipes or pair[0] in recipes) and split in (None, pair[1]))
+    usable = {pair: len(given.intersection(FIELDS.get(pair[0], ()))) for pair in allowed}
+    meant = [pair for pair, count in usable.items() if count == max(usable.values())]
     if len(meant) != 1:
         held = ", ".join(f"{recipe} {own}" for recipe, own in sorted(found))
         if not held:
             raise UsageError(f"No key of the predictions is a sample of {dataset.store.root}. Is it the right dataset?")
-        raise UsageError(f"The predictions are for: {held}. Choose one of those with --recipe and --split.")
+        raise UsageError(
+            f"The predictions' keys are samples of: {held}. Choose one of those with --recipe and --split."
+        )
     recipe, split = meant[0]
     if recipe not in FIELDS:
         raise UsageError(f"The recipe {recipe} has no metrics. These have: {', '.join(FIELDS)}.")
