@@ -8,7 +8,6 @@ The weights are random, in the shape of large-v3-turbo, and every window is made
 
 import argparse
 import dataclasses
-import json
 import multiprocessing
 import os
 import shutil

@@ -24,7 +24,10 @@ class Checkpoint:
         self.name = name
         folder = model_folder(name, _DESCRIPTION)
         if missing := [file for file in _DESCRIPTION if not (folder / file).exists()]:
-            raise UsageError(f"whisper.model={name} lacks {', '.join(missing)}. Give a Whisper in Hugging Face format.")
+            raise UsageError(
+                f"whisper.model={name} lacks {', '.join(missing)}. Give a Whisper in Hugging Face's format; "
+                "a fine-tuned one can take these files from its parent."
+            )
         config = json.loads((folder / "config.json").read_bytes())
         if config.get("model_type") != "whisper":
             raise UsageError(f"whisper.model={name} is not a Whisper model. Try openai/whisper-large-v3-turbo.")

@@ -1,6 +1,7 @@
 """Turns the publisher's weights into graphs compiled for this processor, once."""
 
 import io
+import mmap
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,12 +47,18 @@ class Graph:
 
     def __init__(self, folder: Path, name: str) -> None:
         # OpenVINO keeps pointers into the mapping, but no reference to it.
-        self._blob = np.memmap(folder / f"{name}.blob", np.uint8, "c")
-        compiled = graphs.core().import_model(ov.Tensor(self._blob, shared_memory=True), "CPU")
-        self._request = compiled.create_infer_request()
+        with (folder / f"{name}.blob").open("rb") as file:
+            self._blob = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        tensor = ov.Tensor(np.frombuffer(self._blob, np.uint8), shared_memory=True)
+        self._request = graphs.core().import_model(tensor, "CPU").create_infer_request()
+        self._used = False
 
     def __call__(self, *inputs: Floats) -> Floats:
-        return self._request.infer(inputs, share_outputs=True)[0]
+        result = self._request.infer(inputs, share_outputs=True)[0]
+        if not self._used:
+            self._used = True
+            self._blob.madvise(mmap.MADV_DONTNEED)  # The first call has copied the weights into its own layout.
+        return result
 
 
 def load_array(folder: Path, name: str) -> Floats:
@@ -77,7 +84,7 @@ def _convert_encoder(checkpoint: Checkpoint, folder: Path) -> None:
     for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS):
         summary = summarise(windows[0][n_sound:])
         np.save(folder / f"silence.{first}.npy", summary)
-        inputs = [list(padded(window, summary)) for window in windows]
+        inputs = [list(padded(window, np.ones(len(window), np.int64), summary)) for window in windows]
         layers = range(first, min(first + STAGE_LAYERS, checkpoint.n_encoder_layers))
         seen = {name: numbers for layer in layers for name, numbers in _observe(checkpoint, layer, inputs).items()}
         _save_graph(folder, f"encoder.{first}", graphs.compile_graph(graphs.encoder_graph(checkpoint, layers, seen)))

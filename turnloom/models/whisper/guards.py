@@ -54,7 +54,8 @@ def is_invented(words: Sequence[TimedWord]) -> bool:
 def skips_speech(clip: Clip, words: Sequence[TimedWord]) -> bool:
     """Whether loud stretches lie between the words, or inside a word far longer than its spelling."""
     loudness = clip.loudness()
-    loud = np.cumsum(np.r_[0, loudness > 0.02 * np.quantile(loudness, 0.9)]) * STEP_MS
+    floor, peak = np.quantile(loudness, [0.1, 0.9])
+    loud = np.cumsum(np.r_[0, loudness > np.clip(4 * floor, 0.02 * peak, 0.5 * peak)]) * STEP_MS
     edges = [0, *(ms // STEP_MS for word in words for ms in (word.start_ms, word.end_ms)), clip.n_steps]
     allowed = [0, *(ms for word in words for ms in (_WORD_MS + _LETTER_MS * len(word.word), 0))]
     return not words or bool((np.diff(loud[edges]) - allowed).max() > _UNEXPLAINED_MS)

@@ -19,8 +19,6 @@ _PROMPT_TOKENS = 4
 _SPARE_TOKENS = 24
 _MAX_WORD_TOKENS = 32
 _LEAST_SPLIT_STEPS = 150
-PACK_STEPS = 1500
-RETRY = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Whisper:
         """With no language, each window's is detected."""
         self._check(language)
         results = [Recognised((), language or "en")] * len(clips)
-        for windows in self._batches(pack(_audible(clips), PACK_STEPS, self._max_tokens)):
+        for windows in self._batches(_audible(clips)):
             for attempt in self._mend(self._attempt([(window, language) for window in windows])):
                 results[attempt.clip.index] = Recognised(tuple(attempt.words), attempt.language)
         return results
@@ -58,7 +56,7 @@ class Whisper:
         self._check(language)
         results = [[TimedWord(word, 0, 0, 0.0) for word in text] for text in words]
         known = (Clip(i, clips[i], sum(map(len, self._encode(text)))) for i, text in enumerate(words) if text)
-        for windows in self._batches(pack((clip for clip in known if clip.n_steps), PACK_STEPS, self._max_tokens)):
+        for windows in self._batches(clip for clip in known if clip.n_steps):
             fitting = [window for window in windows if window.clips[0].n_tokens <= self._max_tokens]
             texts = [[self._encode(words[clip.index]) for clip in window.clips] for window in fitting]
             jobs = [
@@ -78,7 +76,7 @@ class Whisper:
 
     def detect_language(self, clips: Sequence[Samples]) -> str:
         """The language of the first window of sound."""
-        for window in pack(_audible(clips), PACK_STEPS, self._max_tokens):
+        for window in pack(_audible(clips), self._engine.window_steps, self._max_tokens):
             return self._run([self._job(window, None, [])])[0].language
         return "en"
 
@@ -87,7 +85,8 @@ class Whisper:
             known = ", ".join(sorted(self._checkpoint.languages))
             raise UsageError(f"whisper.model={self._checkpoint.name} has no language {language}. It has: {known}.")
 
-    def _batches(self, windows: Iterator[Window]) -> Iterator[list[Window]]:
+    def _batches(self, clips: Iterator[Clip]) -> Iterator[list[Window]]:
+        windows = pack(clips, self._engine.window_steps, self._max_tokens)
         while batch := list(itertools.islice(windows, self._engine.batch_size)):
             yield batch
 
@@ -117,7 +116,7 @@ class Whisper:
         """Hears each faulty clip again: by itself, or in halves if it already was by itself."""
         retries: dict[int, Sequence[Clip]] = {}
         for place, attempt in enumerate(attempts):
-            if RETRY and (attempt.cut_short or guards.skips_speech(attempt.clip, attempt.words)):
+            if attempt.cut_short or guards.skips_speech(attempt.clip, attempt.words):
                 if not attempt.alone:
                     retries[place] = [attempt.clip]
                 elif splits_left and attempt.clip.n_steps >= _LEAST_SPLIT_STEPS:

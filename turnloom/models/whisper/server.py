@@ -25,6 +25,7 @@ from filelock import FileLock
 from turnloom.models.hub import model_version
 from turnloom.models.whisper.checkpoint import Checkpoint
 from turnloom.models.whisper.engine import Decoded, Engine, Job
+from turnloom.models.whisper.features import WINDOW_STEPS
 from turnloom.schemas.errors import TurnloomError
 from turnloom.schemas.hashing import stable_hash
 
@@ -59,6 +60,7 @@ class ServedEngine:
     """A worker's end of the socket."""
 
     batch_size = 16
+    window_steps = WINDOW_STEPS
 
     def __init__(self, model: str, device: str) -> None:
         key = stable_hash(model_version(model), device, os.environ.get("CUDA_VISIBLE_DEVICES"), __file__)
@@ -89,7 +91,7 @@ def _private_folder() -> Path:
 
 
 def _start(model: str, device: str, address: str) -> None:
-    command = [sys.executable, "-m", __name__, model, device, address]
+    command = [sys.executable, "-P", "-m", __name__, model, device, address]
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, process_group=0)
     threading.Thread(target=process.wait, daemon=True).start()
     assert process.stdout

@@ -25,6 +25,8 @@ _FREE = -1
 
 
 class TorchEngine:
+    window_steps = WINDOW_STEPS
+
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self._checkpoint = checkpoint
         self._device = torch.device(device)

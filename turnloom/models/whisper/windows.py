@@ -1,7 +1,7 @@
 """Packs clips into Whisper's windows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from turnloom.models.whisper.features import STEP_SAMPLES, WINDOW_STEPS
 
 GAP_STEPS = 15
 """The silence between two clips."""
+_LEAD_STEPS = 10
+"""The silence before the first clip, where there is room. Whisper drops a word that starts with the window."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +32,14 @@ class Clip:
 
 @dataclass
 class Window:
-    clips: list[Clip] = field(default_factory=list)
-    spans: list[slice] = field(default_factory=list)
+    clips: list[Clip]
+    spans: list[slice]
     """Each clip's steps."""
 
     @classmethod
     def of(cls, clip: Clip) -> "Window":
-        return cls([clip], [slice(0, clip.n_steps)])
+        start = min(_LEAD_STEPS, WINDOW_STEPS - clip.n_steps)
+        return cls([clip], [slice(start, start + clip.n_steps)])
 
     @property
     def n_steps(self) -> int:
@@ -51,18 +54,19 @@ class Window:
 
 def pack(clips: Iterable[Clip], max_steps: int, max_tokens: int) -> Iterator[Window]:
     """In order. A clip that exceeds a limit by itself has a window to itself."""
-    window, n_tokens = Window(), 0
+    window = None
     for clip in clips:
         if clip.n_steps > WINDOW_STEPS:
             raise ValueError(f"Clip {clip.index} is longer than 30 s.")
-        start = window.n_steps + GAP_STEPS if window.clips else 0
-        if window.clips and (start + clip.n_steps > max_steps or n_tokens + clip.n_tokens > max_tokens):
+        if window:
+            span = slice(window.n_steps + GAP_STEPS, window.n_steps + GAP_STEPS + clip.n_steps)
+            if span.stop <= max_steps and sum(each.n_tokens for each in [*window.clips, clip]) <= max_tokens:
+                window.clips.append(clip)
+                window.spans.append(span)
+                continue
             yield window
-            window, n_tokens, start = Window(), 0, 0
-        window.clips.append(clip)
-        window.spans.append(slice(start, start + clip.n_steps))
-        n_tokens += clip.n_tokens
-    if window.clips:
+        window = Window.of(clip)
+    if window:
         yield window
 
 
