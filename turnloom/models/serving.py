@@ -3,8 +3,8 @@
 import os
 import random
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic, sleep
 from typing import Any, TypeVar
 
 from turnloom.schemas.errors import BadInput, TurnloomError
@@ -37,10 +37,10 @@ class Limits:
 
     def _pace(self) -> None:
         with self._lock:
-            now = time.monotonic()
+            now = monotonic()
             start = max(now, self._next)
             self._next = start + (60 / self._settings.per_minute if self._settings.per_minute else 0)
-        time.sleep(start - now)
+        sleep(start - now)
 
     def call(self, attempt: Callable[[], T]) -> T:
         """A slot is held while backing off, so that a struggling server gets fewer requests."""
@@ -57,7 +57,7 @@ class Limits:
                             f"{self._group} settings, then run the same command again: it will resume."
                         ) from None
                     wait_s = _FIRST_WAIT_S * 2 ** (tries - 1) * random.uniform(0.5, 1)
-                    time.sleep(min(max(wait_s, fault.wait_s), _LONGEST_WAIT_S))
+                    sleep(min(max(wait_s, fault.wait_s), _LONGEST_WAIT_S))
 
 
 class OpenAiServer:

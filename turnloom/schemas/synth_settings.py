@@ -36,6 +36,7 @@ class SynthSettings(Group):
     roles: Name | None = None
     writer: Literal["lines", "whole"] = "lines"
     thoughts: Literal["planned", "model"] = "planned"
+    openers: bool = True
     seconds: int = Field(120, ge=15, le=600)
     min_speakers: int = Field(3, ge=3, le=6)
     max_speakers: int = Field(6, ge=3, le=6)
@@ -59,10 +60,11 @@ class Served(Group):
     timeout_s: float = Field(120, gt=0)
     retries: int = Field(5, ge=0, le=20)
 
-    def shared_by(self, workers: int) -> Self:
-        """One worker's part of the limits."""
-        per_minute = self.per_minute and self.per_minute / workers
-        return self.model_copy(update={"concurrency": max(self.concurrency // workers, 1), "per_minute": per_minute})
+    def shared_by(self, workers: int) -> list[Self]:
+        """The limits, divided among at most so many workers."""
+        slots = [len(range(worker, self.concurrency, workers)) for worker in range(min(workers, self.concurrency))]
+        rate = self.per_minute and self.per_minute / self.concurrency
+        return [self.model_copy(update={"concurrency": n, "per_minute": rate and rate * n}) for n in slots]
 
 
 class LlmSettings(Served):

@@ -53,6 +53,9 @@ class Llm:
         """Each exchange's result as it ends. `llm.concurrency` of them are under way at once."""
         raise NotImplementedError
 
+    def check(self) -> None:
+        """Raises TurnloomError if the model cannot be reached."""
+
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
         """A reply to each, in order. Raises TurnloomError if the model cannot be reached."""
 

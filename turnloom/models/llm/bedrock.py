@@ -14,7 +14,7 @@ try:
     from botocore import exceptions
     from botocore.config import Config
 except ImportError as error:
-    raise UsageError('llm.engine=bedrock needs boto3. In a clone of Turnloom, run: pip install ".[bedrock]"') from error
+    raise UsageError.lacking("bedrock", "llm.engine=bedrock") from error
 
 _TOOL = "reply"
 

@@ -10,9 +10,10 @@ from tokenizers import Tokenizer
 
 from turnloom.models.conversion import made_once
 from turnloom.models.hub import cache_dir, model_folder, model_version
+from turnloom.models.llm.smoothing import TEXT, Smoother
 from turnloom.schemas.errors import UsageError
 
-_FORMAT = 1
+_FORMAT = 2
 _DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
 _ADVICE = "The embedded engine runs SmolLM2's Instruct models and their like. Serve any other, and set llm.url."
@@ -37,7 +38,7 @@ def converted(name: str) -> Path:
     return made_once(folder, lambda partial: _convert(name, partial))
 
 
-class _Weights:
+class Weights:
     def __init__(self, name: str) -> None:
         import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
         from safetensors import safe_open
@@ -55,26 +56,42 @@ class _Weights:
 
 def _set(spec: Any, weight: NDArray[np.float32]) -> None:
     """Each matrix is rounded as it is read, so the whole model is never held in floats."""
-    spec.weight_scale = 127 / np.maximum(np.abs(weight).max(1), np.float32(1e-20))
+    spec.weight_scale = 127 / np.maximum(np.maximum(weight.max(1), -weight.min(1)), np.float32(1e-20))
     weight *= spec.weight_scale[:, None]
     spec.weight = np.rint(weight, out=weight).astype(np.int8)
 
 
-def _set_layer(layer: Any, weights: _Weights, name: str) -> None:
-    layer.self_attention.layer_norm.gamma = weights[f"{name}.input_layernorm"]
-    layer.ffn.layer_norm.gamma = weights[f"{name}.post_attention_layernorm"]
-    _set(layer.self_attention.linear[0], np.concatenate([weights[f"{name}.self_attn.{part}_proj"] for part in "qkv"]))
-    _set(layer.self_attention.linear[1], weights[f"{name}.self_attn.o_proj"])
-    _set(layer.ffn.linear_0, weights[f"{name}.mlp.gate_proj"])
-    _set(layer.ffn.linear_0_noact, weights[f"{name}.mlp.up_proj"])
-    _set(layer.ffn.linear_1, weights[f"{name}.mlp.down_proj"])
+def _set_layer(layer: Any, weights: Weights, name: str, smoother: Smoother) -> None:
+    attention, ffn = layer.self_attention, layer.ffn
+    attention.layer_norm.gamma = weights[f"{name}.input_layernorm"]
+    ffn.layer_norm.gamma = weights[f"{name}.post_attention_layernorm"]
+    qkv = np.concatenate([weights[f"{name}.self_attn.{part}_proj"] for part in "qkv"])
+    gate_and_up = np.concatenate([weights[f"{name}.mlp.{part}_proj"] for part in ("gate", "up")])
+    out, down = weights[f"{name}.self_attn.o_proj"], weights[f"{name}.mlp.down_proj"]
+    smoother.attention(attention.layer_norm.gamma, qkv, out)
+    smoother.feed_forward(ffn.layer_norm.gamma, gate_and_up, down)
+    linears = *attention.linear, ffn.linear_0, ffn.linear_0_noact, ffn.linear_1
+    for spec, weight in zip(linears, (qkv, out, *np.split(gate_and_up, 2), down), strict=True):
+        _set(spec, weight)
+
+
+def _set_decoder(decoder: Any, weights: Weights, config: dict[str, Any], tokenizer: Tokenizer) -> None:
+    embeddings = weights["embed_tokens"]
+    smoother = Smoother(config, embeddings[tokenizer.encode(TEXT).ids])
+    decoder.scale_embeddings = False
+    _set(decoder.embeddings, embeddings)
+    for number, layer in enumerate(decoder.layer):
+        _set_layer(layer, weights, f"layers.{number}", smoother)
+    projection = weights["lm_head" if "lm_head.weight" in weights.files else "embed_tokens"]
+    decoder.layer_norm.gamma = weights["norm"]
+    smoother.normalised(decoder.layer_norm.gamma, projection)
+    _set(decoder.projection, projection)
 
 
 def _convert(name: str, folder: Path) -> None:
     from ctranslate2 import specs
 
     config, tokenizer = description(name)
-    weights = _Weights(name)
     heads = config["num_attention_heads"]
     shared_heads = config.get("num_key_value_heads", heads)
     spec = specs.TransformerDecoderModelSpec.from_config(
@@ -88,13 +105,7 @@ def _convert(name: str, folder: Path) -> None:
         rotary_base=config.get("rope_theta", 10_000),
         num_heads_kv=None if shared_heads == heads else shared_heads,
     )
-    decoder = spec.decoder
-    decoder.scale_embeddings = False
-    decoder.layer_norm.gamma = weights["norm"]
-    _set(decoder.embeddings, weights["embed_tokens"])
-    _set(decoder.projection, weights["lm_head" if "lm_head.weight" in weights.files else "embed_tokens"])
-    for number, layer in enumerate(decoder.layer):
-        _set_layer(layer, weights, f"layers.{number}")
+    _set_decoder(spec.decoder, Weights(name), config, tokenizer)
     spec.register_vocabulary([tokenizer.id_to_token(id_) or f"<{id_}>" for id_ in range(config["vocab_size"])])
     spec.config.bos_token = spec.config.unk_token = "<|im_start|>"
     spec.config.eos_token = "<|im_end|>"

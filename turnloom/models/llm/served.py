@@ -46,6 +46,9 @@ class ServedLlm(Llm):
     def _send(self, request: Request) -> Reply:
         raise NotImplementedError
 
+    def check(self) -> None:
+        self.complete([Request([{"role": "user", "content": "Say hello."}], max_tokens=16)])
+
     def _ask(self, request: Request) -> Reply:
         reply = self._send(_as_words(request))
         text, whole = first_lines(_THINKING.sub("", reply.text), request.lines)

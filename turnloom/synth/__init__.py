@@ -1,0 +1,1 @@
+"""Role-play conversations: roles, scripts, reasoning, voices and the timeline."""

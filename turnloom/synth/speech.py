@@ -1,0 +1,149 @@
+"""One line in one voice: checked, trimmed and brought to a common level."""
+
+import functools
+import threading
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from turnloom.formats.text import spoken_forms
+from turnloom.media.waveform import Samples, headroom
+from turnloom.models.sphinx import load_sphinx
+from turnloom.models.tts import Speaker, Take, Tts
+from turnloom.schemas.clock import SAMPLE_RATE, SAMPLES_PER_MS
+from turnloom.schemas.errors import BadInput
+from turnloom.schemas.labels import Span
+from turnloom.synth.voices import Voice
+
+LEVEL = 10 ** (-26 / 20)
+"""The RMS of speech on every track."""
+MARGIN_MS = 60
+"""What is kept of the quiet on either side of a line."""
+_HOP_MS = 10
+_HOP = _HOP_MS * SAMPLES_PER_MS
+_AUDIBLE = 10 ** (-32 / 20)
+_SILENT = 10 ** (-60 / 20)
+_MS_PER_LETTER = 30, 120
+_SPARE_MS = 350
+_LONGEST_PAUSE_MS = 1200
+_WEAK = 0.15
+_SQUEEZED_MS_PER_LETTER = 16
+_PROBE = "We were all away on a long warm morning in May."
+_FEMALE_HZ = 165
+_ALIGNING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Spoken:
+    """`words` times each piece of `text.split()`. They are the synthesiser's own if `given`, else an aligner's."""
+
+    samples: Samples
+    words: tuple[Span, ...]
+    given: bool
+
+
+def _levels(samples: Samples) -> NDArray[np.float32]:
+    hops = samples[: len(samples) // _HOP * _HOP].reshape(-1, _HOP)
+    return hops.std(axis=1)
+
+
+def _check_sound(loud: NDArray[np.intp], text: str) -> None:
+    """`loud` lists the audible hops."""
+    letters = len("".join(spoken_forms(text.split())))
+    lasts_ms = (loud[-1] + 1 - loud[0]) * _HOP_MS
+    if lasts_ms < _MS_PER_LETTER[0] * letters:
+        raise BadInput("truncated_speech", f"it lasts only {lasts_ms} ms")
+    if lasts_ms > _MS_PER_LETTER[1] * letters + _SPARE_MS * max(sum(map(text.count, ",.?!")), 1):
+        raise BadInput("garbled_speech", f"it lasts {lasts_ms} ms")
+    if (pause_ms := np.diff(loud).max(initial=0) * _HOP_MS) > _LONGEST_PAUSE_MS:
+        raise BadInput("silent_speech", f"it stops for {pause_ms} ms")
+
+
+def _aligned(samples: Samples, loud: NDArray[np.intp], text: str) -> list[Span]:
+    """An engine that gives no times may also have said something else, so the aligner must find the words."""
+    spoken = spoken_forms(text.split())
+    with _ALIGNING:
+        words = load_sphinx().align(samples, spoken)
+    if words is None:
+        raise BadInput("garbled_speech", "its words cannot be heard in it")
+    # The aligner squeezes a word that is missing into a few frames.
+    weak = [
+        word.confidence < _WEAK or word.end_ms - word.start_ms < _SQUEEZED_MS_PER_LETTER * len(form)
+        for word, form in zip(words, spoken, strict=True)
+    ]
+    if sum(weak) > len(words) // 4:
+        raise BadInput("garbled_speech", f"{sum(weak)} of its words cannot be heard")
+    if weak[-1]:
+        raise BadInput("truncated_speech", "its last word cannot be heard")
+    inside = sum(np.count_nonzero((loud >= w.start_ms // _HOP_MS) & (loud <= w.end_ms // _HOP_MS)) for w in words)
+    if (len(loud) - inside) * _HOP_MS > _SPARE_MS:
+        raise BadInput("garbled_speech", "it holds more than its words")
+    return [Span(word.start_ms, word.end_ms) for word in words]
+
+
+def _fitted(words: list[Span], loud: NDArray[np.intp]) -> list[Span]:
+    """A synthesiser counts some of a pause as the word next to it, and some of the word as the pause."""
+    first, last = int(loud[0]) * _HOP_MS, int(loud[-1] + 1) * _HOP_MS
+    breaks = [n for n, (word, after) in enumerate(pairwise(words), 1) if after.start_ms > word.end_ms]
+    fitted = list(words)
+    for low, high in pairwise([0, *breaks, len(words)]):
+        start = (words[low - 1].end_ms + words[low].start_ms) // 2 if low else first
+        end = (words[high - 1].end_ms + words[high].start_ms) // 2 if high < len(words) else last
+        heard = loud[(loud >= start // _HOP_MS) & (loud < end // _HOP_MS)] * _HOP_MS
+        if not len(heard) or heard[0] >= words[low].end_ms or heard[-1] < words[high - 1].start_ms:
+            raise BadInput("silent_speech", "some of its words are silent")
+        fitted[low] = fitted[low]._replace(start_ms=max(int(heard[0]), start))
+        fitted[high - 1] = fitted[high - 1]._replace(end_ms=int(heard[-1]) + _HOP_MS)
+    return fitted
+
+
+def finish(take: Take, text: str, pitch: float = 1.0) -> Spoken:
+    """Raises BadInput for a take that is silent, cut short or garbled."""
+    rate = take.rate * pitch  # Played faster, it is higher.
+    samples = np.pad(soxr.resample(take.samples, rate, SAMPLE_RATE), 2 * MARGIN_MS * SAMPLES_PER_MS)
+    levels = _levels(samples)
+    if not np.isfinite(levels).all() or levels.max() < _SILENT:
+        raise BadInput("silent_speech", "it is silent")
+    loud = np.flatnonzero(levels > _AUDIBLE * np.sort(levels)[-5])
+    _check_sound(loud, text)
+    samples *= np.float32(LEVEL / np.sqrt(np.square(levels[loud]).mean()))
+    samples *= np.float32(headroom(samples))
+    if take.words:
+        in_ms = [Span(*(round(1000 * time / rate) + 2 * MARGIN_MS for time in word)) for word in take.words]
+        words = _fitted(in_ms, loud)
+    else:
+        words = _aligned(samples, loud, text)
+    start = max(min(words[0].start_ms, int(loud[0]) * _HOP_MS) - MARGIN_MS, 0)
+    samples = samples[
+        start * SAMPLES_PER_MS : (max(words[-1].end_ms, int(loud[-1]) * _HOP_MS) + MARGIN_MS) * SAMPLES_PER_MS
+    ]
+    fade = np.linspace(0, 1, _HOP, dtype=np.float32)
+    samples[:_HOP] *= fade
+    samples[-_HOP:] *= fade[::-1]
+    return Spoken(samples, tuple(Span(w.start_ms - start, w.end_ms - start) for w in words), bool(take.words))
+
+
+def speak(tts: Tts, text: str, voice: Voice, attempts: int) -> Spoken:
+    """Raises BadInput if every attempt is bad."""
+    for attempt in range(attempts):
+        try:
+            return finish(tts.say(text, voice.speaker, voice.rate / voice.pitch, attempt), text, voice.pitch)
+        except BadInput as error:
+            fault = error
+    raise BadInput(fault.reason, f"{voice.person} failed to say {text!r} {attempts} time(s): {fault}")
+
+
+@functools.cache
+def gender_of(tts: Tts, speaker: Speaker) -> str:
+    """A guess from the voice's median pitch, for a pool that does not say."""
+    take = tts.say(_PROBE, speaker, 1.0, 0)
+    samples, size = soxr.resample(take.samples, take.rate, SAMPLE_RATE), 4 * _HOP
+    frames = np.pad(samples, (0, size - len(samples) % size)).reshape(-1, size)
+    frames = frames[frames.std(axis=1) >= np.median(frames.std(axis=1))]
+    correlation = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * size)) ** 2)
+    shortest, longest = SAMPLE_RATE // 350, SAMPLE_RATE // 65
+    period = np.median(correlation[:, shortest:longest].argmax(axis=1)) + shortest
+    return "female" if SAMPLE_RATE / period > _FEMALE_HZ else "male"

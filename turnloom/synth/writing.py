@@ -1,0 +1,64 @@
+"""From a plan to a checked script, or to the reason why there is none."""
+
+from dataclasses import dataclass
+
+from turnloom.models.llm import Exchange
+from turnloom.schemas.errors import BadInput
+from turnloom.schemas.settings import Settings
+from turnloom.synth.lines import LineWriter
+from turnloom.synth.plans import Plan, Planner, opening_of
+from turnloom.synth.scripts import Script, Speech, check_script
+from turnloom.synth.thoughts import with_thoughts
+from turnloom.synth.whole import write_whole
+
+SCRIPTS_VERSION = 1
+"""Raise this when the same plan would be put to the model in other words, or checked otherwise."""
+_EMBEDDED_MEMORY = 3
+"""The embedded model pays for every turn that it is shown again. A server keeps what it has read."""
+
+
+@dataclass(frozen=True)
+class Commission:
+    """The script of conversation `index`, to be saved as `name`.
+
+    `opening` is what the two scripts of a pair share. It is written first, by a commission that `opens`.
+    """
+
+    index: int
+    name: str
+    opening: tuple[Speech, ...] = ()
+    opens: bool = False
+
+
+def _turns(commission: Commission, plan: Plan, settings: Settings) -> Exchange[list[Speech]]:
+    synth, seed = settings.synth, commission.name
+    embedded = settings.llm.for_split(plan.split).backend == "embedded"
+    if synth.writer == "whole":
+        turns = yield from write_whole(plan, synth, not embedded, seed)
+    else:
+        writer = LineWriter(plan, synth, _EMBEDDED_MEMORY if embedded else None, seed, list(commission.opening))
+        turns = yield from writer.write(plan.shared if commission.opening else 0)
+        if commission.opens:
+            return turns
+        check_script(turns, plan)
+    return (yield from with_thoughts(plan, turns, synth, seed))
+
+
+def write_script(commission: Commission, planner: Planner, settings: Settings) -> Exchange[tuple[str, Script]]:
+    """The commission's name and its script."""
+    plan = opening_of(planner.plan(commission.index)) if commission.opens else planner.plan(commission.index)
+    exchange, attempts = _turns(commission, plan, settings), settings.synth.attempts
+    turns, fault, read, written = [], None, 0, 0
+    try:
+        request = next(exchange)
+        while True:
+            reply = yield request
+            read, written = read + reply.prompt_tokens, written + reply.completion_tokens
+            request = exchange.send(reply)
+    except StopIteration as end:
+        turns = end.value
+    except BadInput as error:
+        fault = error.reason, error.detail
+        attempts *= error.reason != "request_refused"  # That may be the server's fault, so the next run asks again.
+    role = plan.role.prompt(plan.assistant.name)
+    return commission.name, Script(plan.id, role, plan.topic, tuple(turns), (read, written), attempts, fault)
