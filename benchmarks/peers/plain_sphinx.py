@@ -1,6 +1,7 @@
 """Word times from PocketSphinx's own forced alignment, with wide beams."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,6 +28,4 @@ def align(samples: Samples, spoken: Sequence[str]) -> list[tuple[int, int]] | No
     limits = np.cumsum([0, *map(len, entries)])
     if len(found) != limits[-1]:
         return None
-    return [
-        (10 * found[a].start_frame, 10 * found[b - 1].end_frame + 10) for a, b in zip(limits, limits[1:], strict=False)
-    ]
+    return [(10 * found[a].start_frame, 10 * found[b - 1].end_frame + 10) for a, b in itertools.pairwise(limits)]

@@ -53,7 +53,7 @@ def say_number(match: re.Match[str], language: str) -> str:
 
 
 def split_currency(word: str) -> tuple[str, str] | None:
-    """ "$5" as ("5", "dollars"), or None for a word that is not a bare sum of money."""
+    """The amount and the unit of "$5", or None for a word that is not a bare sum of money."""
     match = re.fullmatch(r"([$€£¥])(\d+(?:\.\d+)?)", word)
     return (match[2], _CURRENCIES[match[1]][1]) if match else None
 
@@ -66,7 +66,7 @@ def _with_suffix(amount: str, suffix: str) -> str:
         return f"{_quantity(amount)} {'percent' if suffix == '%' else 'cents'}"
     said = _bare(amount)
     if suffix in ("s", "'s"):
-        return re.sub("y$", "ie", said).replace("six", "sixe" if said == "six" else "six") + "s"
+        return re.sub("y$", "ie", said) + ("es" if said.endswith("x") else "s")
     return f"{said} {' '.join(suffix)}"
 
 

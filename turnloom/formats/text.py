@@ -16,10 +16,10 @@ _MARKS = str.maketrans(
 _SYMBOLS = {"&": "and", "%": "percent", "+": "plus", "@": "at", "=": "equals", "°": "degrees"}
 _SCALES = {"hundred", "thousand", "million", "billion", "trillion"}
 _FILLERS = {
-    "mhm": r"m+-?h+m+|u+m+-?h+u*m+|m+-hu+m+|uh-hu?m+",
+    "mhm": r"m+-?h+m+|u+m+-?h+u*m+|m+-hu+m+|uh-hu?m+|h+m+-h+m+",
     "uh-huh": r"(u+h*|ah|unh|um)-?hu+h+",
-    "uh-uh": r"(u+h+|huh|unh|nuh|hum)-(uh+|unh|um)",
-    "mm-mm": r"m{2,}-m{2,}|hm+-m{2,}",
+    "uh-uh": r"(u+h+|huh|unh|nuh)-(uh+|unh)",
+    "mm-mm": r"m{2,}-m{2,}|hm+-m{2,}|hum-um",
     "uh-oh": r"uh-?oh",
     "uh": r"u+h+|er",
     "um": r"u+h*m+|erm+",
@@ -34,17 +34,19 @@ _ABBREVIATIONS = {
     "mr": "mister",
     "mrs": "missus",
     "dr": "doctor",
-    "prof": "professor",
     "jr": "junior",
     "sr": "senior",
     "mt": "mount",
-    "ave": "avenue",
     "blvd": "boulevard",
     "rd": "road",
     "dept": "department",
     "etc": "et cetera",
     "vs": "versus",
 }
+_ALSO_WORDS = {"prof": "professor", "ave": "avenue", "gov": "governor", "approx": "approximately"}
+"""Abbreviations only before a full stop."""
+_RANGE = re.compile(r"(?<=\d)–(?=[$€£]?\d)")
+_BREAK = re.compile(r"--+|[—–]|\.{2,}|,(?!\d)")
 _NEGATIVE = re.compile(r"(?<![\w-])[-−](?=[$€£]?\d)")
 _POSSESSIVE_LETTER = re.compile(r"\.(?='s\b)")
 _DOMAIN_DOT = re.compile(r"(?<=\w)\.(?=(com|org|net|edu|gov)\b)|(?<=\bwww)\.")
@@ -78,9 +80,15 @@ def _move_currencies(words: list[str]) -> None:
 
 
 def _english(word: str, before: str, after: str) -> str:
+    """Dashes, dots and commas can join words with no space between them."""
+    parts = _BREAK.split(_RANGE.sub("—to—", word))
+    return " ".join(filter(None, (_english_part(part, before, after) for part in parts)))
+
+
+def _english_part(word: str, before: str, after: str) -> str:
     core = re.sub(r"^\W+|\W+$", "", word)
     lower = core.lower()
-    cut_off = word.endswith("-") and not word.endswith("--")
+    cut_off = word.endswith("-")
     if core == "ER" or (lower == "mm" and before[-1:].isdigit()):
         return " ".join(lower)
     if (filler := _FILLER.fullmatch(lower)) and not (cut_off and lower in ("er", "ok")):
@@ -105,7 +113,7 @@ def _expand(lower: str, word: str, before: str, after: str) -> str | None:
         return " ".join(lower)
     if lower == "no" and word.endswith(".") and word[:1] == "N" and after.isdigit() and before[-1:].isalpha():
         return "number"
-    return _ABBREVIATIONS.get(lower)
+    return _ABBREVIATIONS.get(lower) or (_ALSO_WORDS.get(lower) if word.endswith(".") else None)
 
 
 def _say_numbers(text: str, language: str) -> str:

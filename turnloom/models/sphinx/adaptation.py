@@ -116,18 +116,18 @@ class Adapter:
 
 
 def moments(features: Floats) -> Floats:
-    return np.concatenate([features**2, features, np.ones_like(features[..., :1])], axis=-1)
+    return np.concatenate([np.square(features), features, np.ones_like(features[..., :1])], axis=-1)
 
 
 def log_density_weights(means: Floats, variances: Floats) -> Floats:
     """The matrix that takes frames' `moments` to their log densities, up to a constant, under diagonal Gaussians."""
     precisions = 1 / variances
     constants = (means**2 * precisions + np.log(variances)) @ np.full((means.shape[-1], 1), -0.5, np.float32)
-    return np.concatenate([-0.5 * precisions, means * precisions, constants], axis=-1).mT
+    return np.concatenate([-0.5 * precisions, means * precisions, constants], axis=-1, dtype=np.float32).mT
 
 
 def _mean_square(shares: Floats) -> Floats:
-    return shares**2 @ np.full((N_BANDS, 1), 1 / N_BANDS, np.float32)
+    return np.square(shares) @ np.full((N_BANDS, 1), 1 / N_BANDS, np.float32)
 
 
 def _levels(bands: Floats, loud: float) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ def weigh_words(found: Posteriors) -> Doubles:
     """(word, feature), for logistic regressions. Each feature is of the order of 1."""
     durations = found.slots[:, 1::2].sum(axis=0)
     pace = np.log(durations / found.n_phones / _USUAL_PHONE_FRAMES)
-    columns = [
+    columns: list[Doubles | float] = [
         1.0,
         1 / len(durations),
         np.log(found.n_phones),

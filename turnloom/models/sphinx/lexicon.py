@@ -22,6 +22,7 @@ _FILLERS = {
 _VARIANTS = {
     "and": "AH N|AE N|N",
     "because": "K AH Z",
+    "cause": "K AH Z",
     "about": "B AW T",
     "them": "AH M",
     "him": "IH M",

@@ -20,6 +20,8 @@ ACOUSTIC_SCALE = 0.085
 """Neighbouring frames and streams repeat one another's evidence, so each counts for little."""
 _RESCALE_FRAMES = 8
 _NEGLIGIBLE = 1e-250
+_MOST_CELLS = 60_000_000
+"""Frames times states: over a minute of fast talk, and under 1 GB."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Search:
         self._adapter = Adapter(self._model)
 
     def run(self, samples: Samples, words: Sequence[Sequence[Pronunciation]]) -> Posteriors | None:
-        """None if the clip is silent, or too short for the words."""
+        """None if the clip is silent, too short for the words, or too long to hold."""
         fewest_frames = N_STATES * sum(min(map(len, word)) for word in words)
         if len(samples) < (fewest_frames // 2 + 2) * STEP_MS * SAMPLES_PER_MS or not np.ptp(samples) > 0:
             return None
@@ -66,6 +68,8 @@ class Search:
             samples, [self._model.phones[name] for word in words for way in word for name in way]
         )
         graph = build_graph(self._model, words)
+        if len(clip.log_bands) * len(graph.senones) > _MOST_CELLS:
+            return None
         senones, columns = np.unique(graph.senones, return_inverse=True)
         scores = score_senones(self._model, clip, senones)
         states = forward_backward(graph, np.exp(ACOUSTIC_SCALE * scores, dtype=float), columns)

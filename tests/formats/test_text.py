@@ -1,0 +1,92 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from turnloom.formats.text import split_words, spoken_forms
+
+
+def say(text, language="en"):
+    return "|".join(spoken_forms(split_words(text), language))
+
+
+def test_tags_and_bare_punctuation_are_not_words():
+    assert split_words("Well, [laughter] — I [background noise] know ... R & D") == [
+        "Well,",
+        "I",
+        "know",
+        "R",
+        "&",
+        "D",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spoken", "spellings"),
+    [
+        ("mhm", "mhm Mm-hmm. um-hum mmhmm Mhmm, mm-hm uh-hum Mm‑hmm"),
+        ("uh-huh", "Uh-huh. uhhuh uh-huhh"),
+        ("uh-uh", "uh-uh Huh-uh, nuh-uh"),
+        ("mm-mm", "mm-mm hum-um"),
+        ("uh", "uh Uhh... er"),
+        ("um", "Um, umm uhm erm"),
+        ("hmm", "hm Hmm? hmmm"),
+        ("okay", "OK o.k. Okay."),
+    ],
+)
+def test_each_filler_has_one_spelling(spoken, spellings):
+    assert set(spoken_forms(spellings.split())) == {spoken}
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("huh hum err the ER", "huh|hum|err|the|e r"),
+        ("Mm-hmm—yeah... well-known", "mhm yeah|well known"),
+        ("It’s “Zoë’s” cafe\u0301", "it's|zoë's|café"),
+        ("d._v._d. U_S_B U.S.A.'s AT&T", "d v d|u s b|u s a's|at and t"),
+        ("spr- dr- 'cause", "spr|dr|cause"),
+        ("Dr. Lee of Elm Dr. and St. Paul", "doctor|lee|of|elm|drive|and|saint|paul"),
+        ("my prof met Prof. Li", "my|prof|met|professor|li"),
+        ("<SOT> <script>", "sot|script"),
+        ("example.com", "example dot com"),
+        ("25 101 1,000,000 -5", "twenty five|one hundred one|one million|minus five"),
+        ("1984 2005 1990s '80s", "nineteen eighty four|two thousand five|nineteen nineties|eighties"),
+        ("21st 3.14 .5 ½ 3/4", "twenty first|three point one four|point five|one half|three quarters"),
+        ("$1 $1.50 $0.05 £20", "one dollar|one dollar and fifty cents|five cents|twenty pounds"),
+        ("$1984 $5 million", "one thousand nine hundred eighty four dollars|five|million dollars"),
+        ("12.5% 5–10 #1", "twelve point five percent|five to ten|number one"),
+        ("3:05 10:00 7:30pm 5 am, I am", "three oh five|ten o'clock|seven thirty p m|five|a m|i|am"),
+        ("555-0123 02134 007", "five five five zero one two three|zero two one three four|zero zero seven"),
+    ],
+)
+def test_english_is_written_as_it_was_said(written, spoken):
+    assert say(written) == spoken
+
+
+@pytest.mark.parametrize(
+    ("language", "written", "spoken"),
+    [
+        ("de", "Er kam um 8.", "er|kam|um|acht"),
+        ("es", "¿25%?", "veinticinco por ciento"),
+        ("hi", "नमस्ते।", "नमस्ते"),
+        ("zh", "你好。", "你好"),
+        ("zu", "25", "25"),
+    ],
+)
+def test_other_languages_keep_their_words(language, written, spoken):
+    assert say(written, language) == spoken
+
+
+@given(
+    st.lists(st.text(max_size=12) | st.text("0123456789$%.,:-/stk", max_size=25), max_size=4),
+    st.sampled_from(["en", "de", "ja", "zu"]),
+)
+def test_every_word_has_a_plain_spoken_form(words, language):
+    forms = spoken_forms(words, language)
+    assert len(forms) == len(words)
+    for form in forms:
+        assert form == " ".join(form.lower().split()) != ""
+        assert all(c in "'-" or unicodedata.category(c)[0] not in "PS" for c in form)
+        assert language != "en" or not any(c.isdecimal() for c in form)
