@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -33,14 +34,24 @@ class Row:
     target: str
     met: bool
     peak_mb: float | None = None
+    projected: bool = False
+
+    @classmethod
+    def ratio(cls, work: str, ours: str, peer: str, ratio: float, target: float, timing: Timing | None = None) -> Self:
+        return cls(work, ours, peer, f"{ratio:.1f}x", f"{target}x", ratio >= target, timing and timing.peak_mb)
 
     def __str__(self) -> str:
+        if self.projected:
+            return f"| {self.work} | {self.turnloom} | {self.peer} |"
         memory = f"{self.peak_mb:,.0f}" if self.peak_mb else ""
         result = self.result if self.met else f"{self.result} (missed)"
         return f"| {' | '.join((self.work, self.turnloom, self.peer, result, self.target, memory))} |"
 
 
-HEADER = "| Work | Turnloom | Peer | Result | Target | Peak MB a process |\n|---|---|---|---|---|---|"
+def projection(corpus: str, hours: int, our_rate: float, peer_rate: float) -> Row:
+    """Core-hours for a whole corpus, from seconds of it a second on all of this machine's cores."""
+    ours, peer = (f"{hours / rate * len(os.sched_getaffinity(0)):,.0f}" for rate in (our_rate, peer_rate))
+    return Row(f"{corpus}, {hours:,} h", ours, peer, "", "", True, projected=True)
 
 
 def timed(*command: str | Path, cores: int | None = None) -> Timing:
