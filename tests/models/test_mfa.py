@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.annotators.speech import annotate, recording, side, text
+from tests.annotators.speech import annotate, covers, recording, side, text
 from turnloom.annotators.words import check_words
 from turnloom.models import mfa
 from turnloom.schemas.errors import TurnloomError, UsageError
@@ -49,7 +49,7 @@ def test_mfa_times_a_unit_and_what_it_cannot_align_falls_back(toy, tmp_path):
     track = annotate(recording((samples, [*lines, crowded])), timing="mfa", mfa=toy).tracks["A"]
     assert text(track) == " ".join(line.text.strip() for line in (*lines, crowded))
     assert {word.timing for word in track.words[:11]} == {"mfa"}
-    assert {word.timing for word in track.words[11:]} == {"interpolated"}
+    assert "mfa" not in {word.timing for word in track.words[11:]} and covers(track.doubtful, 8000, 8200) == 1
     assert track.words[4].end_ms <= lines[0].end_ms + 300 and track.words[5].start_ms >= 3700
     assert [path.name for path in tmp_path.iterdir()] == ["pretrained_models"]
 

@@ -1,6 +1,7 @@
 """Timing English utterances with the embedded aligner, when line times may be off by half a second."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from turnloom.annotators.words.drafts import Channel, Utterance
 from turnloom.models.sphinx import load_sphinx
@@ -36,6 +37,11 @@ def align_lines(channel: Channel, utterances: Sequence[Utterance]) -> None:
 def align_clip(channel: Channel, utterance: Utterance) -> None:
     """Time words that were recognised in exactly `utterance.span`."""
     _keep(_Aligner(channel).attempt(_slots([utterance]), utterance.span))
+
+
+def fit(utterance: Utterance | None) -> float:
+    """The aligner's mean confidence."""
+    return fmean(word.confidence for word in utterance.words) if utterance and utterance.words else 0.0
 
 
 def _slots(utterances: Sequence[Utterance]) -> list[Slot]:

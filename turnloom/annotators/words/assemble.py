@@ -5,12 +5,14 @@ from heapq import merge as merge_sorted
 from itertools import pairwise
 from operator import attrgetter
 
+from turnloom.annotators.words.align import fit
 from turnloom.annotators.words.drafts import Channel, Utterance
 from turnloom.schemas.labels import Span, TrackWords, Word
 from turnloom.schemas.spans import merge
 
 DOUBTFUL = 0.5
 """An aligned word that is more likely wrong than right is doubted."""
+_POOR_FIT = 0.65
 _SQUEEZED_MS = 30
 _BESIDE_MS = 300
 _SHARP = ("sphinx", "mfa")
@@ -24,7 +26,7 @@ def doubt_weak_words(channel: Channel) -> None:
             for index, word in enumerate(utterance.words)
             if word.confidence < DOUBTFUL or word.end_ms - word.start_ms < _SQUEEZED_MS
         ]
-        whole = len(weak) >= 3 and len(weak) > 0.4 * len(utterance.words)
+        whole = len(weak) >= 3 and (len(weak) > 0.4 * len(utterance.words) or fit(utterance) < _POOR_FIT)
         utterance.doubted = list(range(len(utterance.words))) if whole else weak
 
 

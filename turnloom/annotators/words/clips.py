@@ -16,7 +16,7 @@ WINDOW_MS = 29_000
 _GAP_MS = 300
 _MARGIN_MS = 160
 _PAUSE_MS = 700
-_LONGEST_MS = 20_000
+_LONGEST_MS = 14_500  # Half a window, so that clips pack well.
 
 
 class Clip(NamedTuple):

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from turnloom.annotators.words.align import fit
 from turnloom.annotators.words.clips import WINDOW_MS, Clip, clip_spans, one_window
 from turnloom.annotators.words.drafts import Channel, Utterance
-from turnloom.annotators.words.language import has_english_words, plain
-from turnloom.annotators.words.recognise import Recogniser, belief, checked_utterance, fit
+from turnloom.annotators.words.language import UNKNOWN, has_english_words, looks_english, other_language, plain
+from turnloom.annotators.words.recognise import Recogniser, belief, checked_utterance
 from turnloom.annotators.words.recover import omitted_clips
 from turnloom.models.whisper import Recognised
 from turnloom.schemas.labels import Span
@@ -15,7 +16,7 @@ from turnloom.schemas.spans import merge, total_ms
 _WORTH_A_CALL_MS = 400
 _WORTH_A_SECOND_CALL_MS = 1200
 _WORTH_A_PLACE_MS = 200
-_GOOD_FIT = 0.7
+_GOOD_FIT = 0.8
 
 Heard = dict[Clip, tuple[Recognised, Utterance | None]]
 
@@ -88,7 +89,19 @@ def _omitted(channels: Sequence[Channel], worth_ms: int) -> list[Clip]:
 
 
 def _hear(recogniser: Recogniser, clips: Sequence[Clip], language: str | None = None) -> Heard:
-    return {clip: (heard, checked_utterance(clip, heard)) for clip, heard in recogniser.hear(clips, language).items()}
+    results = recogniser.hear(clips, language).items()
+    return {clip: _checked(clip, heard, not (language or clip.channel.language)) for clip, heard in results}
+
+
+def _checked(clip: Clip, heard: Recognised, detected: bool) -> tuple[Recognised, Utterance | None]:
+    """Whisper can call a clip English and then write down the other language that it hears."""
+    utterance = checked_utterance(clip, heard)
+    if detected and heard.language == "en" and len(heard.words) >= 5 and fit(utterance) < _GOOD_FIT:
+        words = plain([word.word for word in heard.words])
+        if not looks_english(words):
+            heard = Recognised(heard.words, other_language(words) or UNKNOWN)
+            utterance = checked_utterance(clip, heard)
+    return heard, utterance
 
 
 def _keep(heard: Heard) -> None:

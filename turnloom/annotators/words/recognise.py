@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from turnloom.annotators.words.align import WEAK, align_clip
+from turnloom.annotators.words.align import WEAK, align_clip, fit
 from turnloom.annotators.words.clips import Audio, Clip
 from turnloom.annotators.words.drafts import Utterance
 from turnloom.annotators.words.hops import hops
@@ -89,8 +89,3 @@ def checked_utterance(clip: Clip, heard: Recognised) -> Utterance | None:
         return None if unsure and slight else utterance
     align_clip(clip.channel, utterance)
     return None if fit(utterance) < WEAK and (unsure or slight) else utterance
-
-
-def fit(utterance: Utterance | None) -> float:
-    """The aligner's mean confidence."""
-    return fmean(word.confidence for word in utterance.words) if utterance and utterance.words else 0.0

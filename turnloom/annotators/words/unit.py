@@ -167,7 +167,7 @@ def _foreign(draft: _Draft) -> Filtered | None:
     if not required or draft.language in (None, required):
         return None
     return Filtered(
-        "language", f"{draft.conversation.tracks[0].audio}: the language is {draft.language}, not {required}"
+        "language", f"{draft.conversation.tracks[0].audio}: the language is not {required} (detected: {draft.language})"
     )
 
 
