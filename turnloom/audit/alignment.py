@@ -162,7 +162,7 @@ def _misfit(voice: Voice, words: Sequence[Said]) -> Iterator[tuple[str, int]]:
     def is_low(part: slice) -> bool:
         mean = np.average(gains[part], weights=lengths[part])
         error = np.linalg.norm((gains[part] - mean) * lengths[part]) / lengths[part].sum()
-        return mean < least and mean + 2 * error < least + 0.07
+        return bool(mean < least and mean + 2 * error < least + 0.07)
 
     if is_low(slice(None)):
         yield "The words fit the sound no better than any others would.", words[0].start_ms

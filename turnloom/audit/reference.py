@@ -11,8 +11,11 @@ import numpy as np
 from turnloom.annotators.turns import label_turns
 from turnloom.audit.findings import Finding, Row
 from turnloom.audit.tally import Tally
+from turnloom.formats.ctm import read_ctm
+from turnloom.formats.names import match_files
 from turnloom.formats.tables import decimal_mark, parse_ms, read_table
 from turnloom.formats.text import split_words, spoken_forms
+from turnloom.formats.textgrid import read_textgrid
 from turnloom.schemas.clock import frame_ceil
 from turnloom.schemas.errors import BadInput, UsageError
 from turnloom.schemas.inputs import Line, Source
@@ -53,31 +56,30 @@ def _table(source: Source) -> Iterator[tuple[str, str, Line]]:
             raise BadInput("bad_row", f"{source}, line {line}: {cause}") from error
 
 
-def _lines(source: Source, root: str) -> Iterator[tuple[str, str, Line]]:
-    name, suffix = posixpath.splitext(source.path[len(root) + 1 :] or posixpath.basename(root))
-    if suffix.lower() == ".textgrid":
-        from turnloom.formats.textgrid import read_textgrid
-
-        yield from ((name, speaker, line) for speaker, lines in read_textgrid(source).items() for line in lines)
-    elif suffix.lower() == ".ctm":
-        from turnloom.formats.ctm import read_ctm
-
-        yield from ((*owner, line) for owner, lines in read_ctm(source).items() for line in lines)
-    elif suffix.lower() in (".csv", ".tsv", ".jsonl") or source.path == root:
-        yield from _table(source)
+def _lines(root: str, conversations: Sequence[str]) -> Iterator[tuple[str, str, Line]]:
+    files = {source.path[len(root) + 1 :] or posixpath.basename(root): source for source in walk(root)}
+    names = match_files(files, conversations)
+    for path, source in files.items():
+        stem, suffix = posixpath.splitext(path)
+        if suffix.lower() == ".textgrid":
+            for speaker, lines in read_textgrid(source).items():
+                yield from ((names.get(path, stem), speaker, line) for line in lines)
+        elif suffix.lower() == ".ctm":
+            yield from ((*owner, line) for owner, lines in read_ctm(source).items() for line in lines)
+        elif source.path == root:
+            yield from _table(source)
 
 
 def read_reference(root: str, conversations: Sequence[str]) -> Reference:
-    """From a file, or from every table, TextGrid and CTM in a folder."""
+    """From a file, or from every TextGrid and CTM in a folder. Raises UsageError."""
     reference: Reference = defaultdict(lambda: defaultdict(list))
     try:
-        for source in walk(root):
-            for conversation, speaker, line in _lines(source, root):
-                reference[conversation][speaker].append(line)
+        for conversation, speaker, line in _lines(root, conversations):
+            reference[conversation][speaker].append(line)
     except BadInput as error:
         raise UsageError(f"--reference: {error}") from error
     if not reference:
-        raise UsageError(f"--reference: found no timed words in {root}. Give a word table, TextGrids or CTM.")
+        raise UsageError(f"--reference: found no timed words in {root}. Give a word table, or TextGrids or CTM.")
     known = {name: dict(reference[name]) for name in conversations if name in reference}
     if not known:
         ours = f", which has such as {conversations[0]!r}" if conversations else ""

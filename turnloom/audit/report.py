@@ -1,5 +1,6 @@
 """The verdict and the figures, as report.json holds them and the page shows them."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -57,13 +58,15 @@ def _steps(out: str, faults: Sequence[Row], flagged: int, sampled: bool) -> list
     steps = []
     if any(fault["integrity"] and fault["kind"] != "split_leak" for fault in faults):
         text = "Files differ from what was packed. Write them again from the cache, and audit once more."
-        steps.append({"text": text, "command": f"turnloom pack {out}"})
+        steps.append({"text": text, "command": shlex.join(["turnloom", "pack", out])})
     elif flagged:
         if sampled:
             text = "Only some conversations were audited. Audit all of them to find the others with these faults."
-            steps.append({"text": text, "command": f"turnloom audit {out}"})
+            steps.append({"text": text, "command": shlex.join(["turnloom", "audit", out])})
         text = "Mend the flagged conversations as each fault advises and build again, or leave them out."
-        steps.append({"text": text, "command": f"turnloom pack {out} --set pack.exclude={out}/{FLAGGED}"})
+        steps.append(
+            {"text": text, "command": shlex.join(["turnloom", "pack", out, "--set", f"pack.exclude={out}/{FLAGGED}"])}
+        )
     return steps or [{"text": "Nothing needs mending. Listen to a few of the samples in the report.", "command": None}]
 
 
@@ -72,7 +75,7 @@ def figures(dataset: Dataset, tally: Tally, scope: Row) -> dict[str, Any]:
     findings, audited, description = ordered(tally.findings), tally.group("audited"), dataset.description
     faults, count = _faults(findings), audited.get("conversations", 0)
     integrity = sum(fault["findings"] for fault in faults if fault["integrity"])
-    flagged = defaultdict(list)
+    flagged: dict[str, list[str]] = defaultdict(list)
     for finding in findings:
         if finding.conversation is not None and finding.kind not in flagged[finding.conversation]:
             flagged[finding.conversation].append(finding.kind)
@@ -96,7 +99,13 @@ def figures(dataset: Dataset, tally: Tally, scope: Row) -> dict[str, Any]:
         "reference": agreement(tally),
         "plausibility": plausibility(tally, description["settings"]),
         "distributions": {
-            name: {"title": scale.title, "unit": scale.unit, "centres": scale.centres, "counts": tally.bins[name]}
+            name: {
+                "title": scale.title,
+                "of": scale.of,
+                "unit": scale.unit,
+                "centres": scale.centres,
+                "counts": tally.bins[name],
+            }
             for name, scale in SCALES.items()
             if name in tally.bins
         },

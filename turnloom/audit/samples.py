@@ -89,7 +89,7 @@ class Opened:
     def words(self) -> list[Row]:
         """With their speakers, on the conversation's clock."""
         if self.row["recipe"] != "moderator":
-            return [word | {"speaker": self.row["user"]} for word in self.record.get("words", ())]
+            return [word | {"speaker": self.row["user"]} for word in self.record["words"]]
         times = ("start_ms", "end_ms")
         return [word | {time: word[time] + self.start_ms for time in times} for word in self.record["words"]]
 

@@ -14,6 +14,7 @@ class Scale(NamedTuple):
     """A histogram's bins are centred on `low`, `low + step`, ... `high`. The outer two also hold all beyond them."""
 
     title: str
+    of: str
     unit: str
     low: float
     high: float
@@ -25,18 +26,18 @@ class Scale(NamedTuple):
 
 
 SCALES = {
-    "offset": Scale("Labels after the audio, by speaker", "ms", -200, 200, 10),
-    "match": Scale("Correlation of words and sound, by speaker", "", 0, 0.8, 0.025),
-    "lips_offset": Scale("Lips after the audio, by speaker", "ms", -400, 400, 20),
-    "silent_words": Scale("Words in silence, by speaker", "%", 0, 40, 1),
-    "wordless_speech": Scale("Speech without words, by speaker", "%", 0, 40, 1),
-    "queue_delay": Scale("Token queue delay, by word", "ms", 0, 1000, 40),
-    "confidence": Scale("Confidence, by word", "", 0, 1, 0.05),
-    "word_length": Scale("Length, by word", "ms", 0, 1200, 40),
-    "floor_transfer": Scale("Gap before taking the floor, by turn", "ms", -2000, 3000, 100),
-    "snr": Scale("Measured SNR, by mixed sample", "dB", -15, 15, 1),
-    "start_error": Scale("Word start after the reference's", "ms", -300, 300, 10),
-    "end_error": Scale("Word end after the reference's", "ms", -300, 300, 10),
+    "offset": Scale("Labels after the audio", "speaker", "ms", -200, 200, 10),
+    "match": Scale("Match of words and sound", "speaker", "", 0, 0.8, 0.025),
+    "lips_offset": Scale("Lips after the audio", "speaker", "ms", -400, 400, 20),
+    "silent_words": Scale("Words in silence", "speaker", "%", 0, 40, 1),
+    "wordless_speech": Scale("Speech without words", "speaker", "%", 0, 40, 1),
+    "queue_delay": Scale("Token queue delay", "word", "ms", 0, 1000, 40),
+    "confidence": Scale("Word confidence", "word", "", 0, 1, 0.05),
+    "word_length": Scale("Word length", "word", "ms", 0, 1200, 40),
+    "floor_transfer": Scale("Gap before taking the floor", "turn", "ms", -2000, 3000, 100),
+    "snr": Scale("Measured SNR", "mixed sample", "dB", -15, 15, 1),
+    "start_error": Scale("Word start after the reference's", "word", "ms", -300, 300, 10),
+    "end_error": Scale("Word end after the reference's", "word", "ms", -300, 300, 10),
 }
 
 

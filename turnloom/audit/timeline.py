@@ -105,7 +105,7 @@ class _Timeline:
             partner = (r for r in self._listed.samples if r["user"] == name and r["recipe"] in STREAMED)
             rows = [row] if own else list({r["start_frame"]: r for r in partner}.values()) * (row["recipe"] in STREAMED)
             words = list(self._shown(self._listed.words, name))
-            if own and (held := list(self._shown(self._sample.words, name))) and row["recipe"] in STREAMED:
+            if own and row["recipe"] in STREAMED and (held := list(self._shown(self._sample.words, name))):
                 first, last = held[0][0], held[-1][0]
                 words = (
                     [w for w in words if w[1] <= first]

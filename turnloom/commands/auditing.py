@@ -51,7 +51,7 @@ class Report:
         yield "Audited", f"{audited['conversations']:,} conversations, {audited['hours']:,.3f} hours"
         for check, counts in figures["evidence"].items():
             if counts["not_enough"]:
-                yield "Not judged", f"the {check} of {counts['not_enough']:,} conversations: not enough evidence"
+                yield "Not judged", f"not enough evidence for the {check} of {counts['not_enough']:,} conversation(s)"
         for fault in figures["faults"]:
             first = next(finding for finding in figures["findings"] if finding["kind"] == fault["kind"])
             where = ", ".join(filter(None, (first["conversation"], first["speaker"])))
@@ -118,7 +118,8 @@ class _Run:
             for n, path in enumerate(sorted(paths))
         ]
         self._runner.run_all("Checksums", tasks)
-        self.scope["shards_hashed"], moved = len(tasks), {}
+        self.scope["shards_hashed"] = len(tasks)
+        moved: dict[tuple[str, str], tuple[int, int]] = {}
         for task in tasks:
             scanned = codec.decode(Scanned, self._store.read(task.result))
             self.tally.findings += scanned.findings
@@ -129,7 +130,7 @@ class _Run:
     def check_conversations(self, reference: Reference) -> None:
         sizes = self._samples["bytes"].to_numpy()
         limit = min(_BATCH_BYTES, sizes.sum() / (_BATCHES_PER_WORKER * self._runner.workers))
-        tasks = []
+        tasks: list[CheckConversations] = []
         for batch in batches(_groups(self._samples, "conversation"), lambda group: sizes[group[1]].sum(), limit):
             samples = self._samples.take(np.concatenate([rows for _, rows in batch]))
             truth = {name: reference[name] for name, _ in batch if name in reference}

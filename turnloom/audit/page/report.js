@@ -44,9 +44,9 @@ function fault({ kind, title, advice, integrity, conversations, findings }) {
     findings > own.length && el("p.note", {}, `And ${number(findings - own.length)} more, which report.json lists.`));
 }
 
-function histogram({ title, unit, centres, counts }) {
+function histogram({ title, of, unit, centres, counts }) {
   const total = counts.reduce((a, b) => a + b), most = Math.max(...counts), last = centres.length - 1;
-  const label = (at) => `${at === last && centres[at] !== 1 ? "≥ " : !at && centres[0] ? "≤ " : ""}${centres[at]} ${unit}`.trim();
+  const label = (at) => `${at === last && centres[at] !== 1 ? "≥ " : !at && centres[0] ? "≤ " : ""}${centres[at]} ${unit}`.trim().replace(" %", "%");
   let seen = 0;
   const median = counts.findIndex((count) => (seen += count) >= total / 2);
   const bars = counts.map((count, at) => {
@@ -55,7 +55,7 @@ function histogram({ title, unit, centres, counts }) {
     return el("div", { title: `${label(at)}: ${number(count)}` }, bar);
   });
   const axis = el("div.axis", {}, [0, Math.round(last / 2), last].map((at) => el("span", {}, label(at))));
-  return panel(title, `Median ${label(median)}, of ${number(total)}`, [el("div.bars", {}, bars), axis]);
+  return panel(title, `Median ${label(median)}, of ${plural(total, of)}`, [el("div.bars", {}, bars), axis]);
 }
 
 function reference({ conversations, words, matched, right_frame, within_one_frame, start, end, events, event_tolerance_ms }) {

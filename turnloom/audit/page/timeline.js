@@ -103,10 +103,11 @@ class Timeline {
   // Call once the timeline is on the page.
   async load() {
     const { data } = this;
-    this.scale = 0.14;
+    this.scale = 0.17;
     this.zoom(1);
-    const firstWord = Math.min(...data.tracks.flatMap((track) => track.words.slice(0, 1).map(([start]) => start)), data.length_ms);
-    this.show(Math.max(data.worst && data.focus_ms != null ? data.focus_ms - data.start_ms : (firstWord - 200) % (data.length_ms - 200), 0));
+    const focus = (data.focus_ms ?? 0) - data.start_ms;
+    const word = data.tracks[0].words.find(([, end]) => end > focus);
+    this.show(Math.max(data.worst && focus > 0 ? focus : (word?.[0] ?? 0), 0));
     this.scroller.scrollLeft = (this.time - 500) * this.scale;
     new ResizeObserver(() => this.zoom(1)).observe(this.scroller);
     const decoder = new OfflineAudioContext(1, 1, 16000);

@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.audit.checking import kinds
+from tests.builders import description, manifest
+from turnloom.audit.books import Books, check_manifests
+from turnloom.audit.shards import scan_shard
+from turnloom.audit.tally import Tally
+from turnloom.loader.dataset import open_dataset
+
+SHARD = "shards/dual/train-000000.tar"
+
+
+def rewrite(out, name, change):
+    path = out / "manifests" / f"{name}.parquet"
+    table = pq.read_table(path)
+    pq.write_table(pa.Table.from_pylist(change(table.to_pylist()), table.schema), path)
+
+
+def one_more_item(out):
+    described = description(out)
+    described["totals"]["items"] += 1
+    (out / "dataset.json").write_text(json.dumps(described))
+
+
+def findings(out):
+    return list(Books(open_dataset(out)).check())
+
+
+def scanned(out):
+    (shard,) = (row for row in manifest(out, "shards") if row["path"] == SHARD)
+    places = {row["key"]: (row["offset"], row["bytes"]) for row in manifest(out, "samples") if row["shard"] == SHARD}
+    return scan_shard(open_dataset(out).store, shard, places)
+
+
+def test_a_finished_build_balances(built):
+    assert findings(built) == scanned(built).findings == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "kind"),
+    [
+        (lambda out: (out / SHARD).unlink(), "checksum"),
+        (lambda out: shutil.copy(out / SHARD, out / "shards/dual/train-000007.tar"), "count"),
+        (lambda out: rewrite(out, "samples", lambda rows: rows[1:]), "count"),
+        (lambda out: rewrite(out, "words", lambda rows: rows[1:]), "count"),
+        (one_more_item, "accounting"),
+    ],
+)
+def test_manifests_that_do_not_balance(out, damage, kind):
+    damage(out)
+    assert kinds(findings(out)) == {kind}
+
+
+def test_a_leak_flags_the_conversations_that_are_less_held_out(out):
+    rewrite(out, "speakers", lambda rows: [row | {"person": "Ann"} if row["speaker"] == "A" else row for row in rows])
+    assert [(each.kind, each.conversation) for each in findings(out)] == [
+        ("split_leak", "dev"),
+        ("split_leak", "train"),
+    ]
+
+
+def test_sounds_mixed_across_splits_leak(built):
+    books = Books(open_dataset(built))
+    held = next(row["key"] for row in manifest(built, "samples") if row["split"] == "test")
+    for sources in ({"train": "rain.wav", "test": "rain.wav"}, {"train": held}):
+        tally = Tally(counts={f"sources {split}": {name: 1} for split, name in sources.items()})
+        assert kinds(books.check_sources(tally)) == {"split_leak"}
+
+
+def test_a_missing_or_damaged_manifest_is_named(out):
+    (out / "manifests/words.parquet").unlink()
+    (out / "manifests/turns.parquet").write_bytes(b"PAR1")
+    assert [each.detail.split(":")[0] for each in check_manifests(open_dataset(out))] == [
+        "manifests/words.parquet",
+        "manifests/turns.parquet",
+    ]
+
+
+def test_one_changed_bit_and_a_cut_shard(out):
+    data = bytearray((out / SHARD).read_bytes())
+    data[5000] ^= 1
+    (out / SHARD).write_bytes(data)
+    assert kinds(scanned(out).findings) == {"checksum"}
+    (out / SHARD).write_bytes(data[:9000])
+    assert kinds(scanned(out).findings) == {"checksum", "unreadable", "count"}

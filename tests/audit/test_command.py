@@ -1,0 +1,92 @@
+import io
+import json
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import turnloom
+from benchmarks.accuracy import planted
+from tests.builders import GIVEN, command, description, manifest
+from turnloom import UsageError
+from turnloom.audit.findings import Finding
+from turnloom.audit.report import figures
+from turnloom.audit.tally import Tally
+from turnloom.commands.auditing import AuditFailed
+from turnloom.loader.dataset import open_dataset
+
+
+def written(out):
+    return json.loads((out / "audit/report.json").read_text())
+
+
+def test_a_trainers_copy_passes_and_gives_the_same_report_on_any_workers(out):
+    report = turnloom.audit(out, workers=1)
+    assert report.figures == written(out)
+    assert (report.figures["verdict"], (out / "audit/flagged.txt").read_text()) == ("pass", "")
+    assert str(report).endswith(str(out / "audit/index.html"))
+    page = Path(report.page).read_bytes()
+    turnloom.audit(out, workers=2)
+    assert Path(report.page).read_bytes() == page
+
+
+def test_a_sample_reads_part_of_the_dataset(out):
+    audited = turnloom.audit(out, sample=1, workers=1).figures["audited"]
+    assert (audited["conversations"], audited["of_conversations"]) == (1, 3)
+    assert audited["shards_hashed"] == audited["of_shards"] // 3
+
+
+def test_a_rewritten_shard_exits_1_and_its_dropped_token_is_still_named(out):
+    path, empty = out / "shards/dual/train-000000.tar", description(out)["special_tokens"]["<EMP>"]
+    with tarfile.open(path) as tar:
+        files = {member.name: tar.extractfile(member).read() for member in tar}
+    key = min(files).partition(".")[0]
+    members = {suffix: files[f"{key}.{suffix}"] for suffix in ("json", "npz")}
+    planted.drop_token(members, empty)
+    files[f"{key}.npz"] = members["npz"]
+    with tarfile.open(path, "w") as tar:
+        for name, data in reversed(files.items()):
+            header = tarfile.TarInfo(name)
+            header.size = len(data)
+            tar.addfile(header, io.BytesIO(data))
+    run = subprocess.run(command("audit", out, "--workers=1", settings={}), capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "is dropped" in run.stdout
+    assert [fault["kind"] for fault in written(out)["faults"]] == ["checksum", "count", "token"]
+
+
+def test_a_damaged_manifest_fails_with_a_report(out):
+    (out / "manifests/samples.parquet").write_bytes(b"")
+    with pytest.raises(AuditFailed, match="1 integrity fault"):
+        turnloom.audit(out, workers=1)
+    assert written(out)["verdict"] == "fail"
+
+
+def test_pack_leaves_the_flagged_out_and_a_later_audit_keeps_them_listed(call, tmp_path):
+    out, table = tmp_path / "out", planted.write_table(tmp_path, {"good": call, "bad one": planted.swapped(call)})
+    flagged = out / "audit/flagged.txt"
+    turnloom.build("table", table, out, settings=GIVEN, workers=1)
+    with pytest.raises(AuditFailed):
+        turnloom.audit(out, workers=1)
+    turnloom.pack(out, settings={"pack.exclude": str(flagged)}, workers=1)
+    assert {row["conversation"] for row in manifest(out, "samples")} == {"good"}
+    assert turnloom.audit(out, workers=1).figures["verdict"] == "pass"
+    assert flagged.read_text() == "bad one\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "verdict"), [("offset", 5, "pass"), ("offset", 6, "fail"), ("token", 1, "fail")]
+)
+def test_the_limits(built, kind, count, verdict):
+    findings = [Finding(kind, "", f"call {number}", speaker) for number in range(count) for speaker in "AB"]
+    assert figures(open_dataset(built), Tally(findings, {"audited": {"conversations": 100}}), {})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"show": "../x"}, "No sample has the key"), ({"show": "dev"}, "such as dev_"), ({"sample": 0}, "1 or more")],
+)
+def test_wrong_usage(built, arguments, message):
+    with pytest.raises(UsageError, match=message):
+        turnloom.audit(built, **arguments)
