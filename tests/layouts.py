@@ -11,6 +11,7 @@ import tarfile
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 import av
 import numpy as np
@@ -172,4 +173,86 @@ def voxceleb2(root, clip, video=None, audio=None, part="dev"):
     person = clip.partition("/")[0]
     row = f"{person} ,n0{person[2:]} ,m ,{part} "
     _add_row(root / "vox2_meta.csv", "\ufeffVoxCeleb2 ID ,VGGFace2 ID ,Gender ,Set ", row)
+    return clip
+
+
+def _nxt(name, body):
+    root = f'<nite:root nite:id="{name}" xmlns:nite="http://nite.sourceforge.net/">\n{body}</nite:root>\n'
+    return f'<?xml version="1.0" encoding="ISO-8859-1" standalone="yes"?>\n{root}'.encode("latin-1")
+
+
+def ami(root, meeting, sides, channels=None):
+    """Speakers A, B and so on, who wear the headsets `channels`. Returns the conversation's id."""
+    manual, speakers = root / "ami_public_manual_1.6.2", ""
+    for letter, side, channel in zip("ABCDE", sides, channels or range(5), strict=False):
+        audio = _encode([side.audio], SAMPLE_RATE, "PCM_16")
+        write(root / "amicorpus" / meeting / "audio" / f"{meeting}.Headset-{channel}.wav", audio)
+        speakers = f'<speaker nxt_agent="{letter}" channel="{channel}" global_name="{side.person}"/>\n{speakers}'
+        name, words, segments = f"{meeting}.{letter}", [], ""
+        for line in side.lines or ():
+            first = len(words)
+            for word, times in _word_times(line):
+                stated = f' starttime="{times[0] / 1000}" endtime="{times[1] / 1000}"' if times else ""
+                words.append(f'<w nite:id="{name}.words{len(words)}"{stated}>{escape(word)}</w>\n')
+            stated = f'transcriber_start="{line.start_ms / 1000}" transcriber_end="{line.end_ms / 1000}"'
+            span = f"{name}.words.xml#id({name}.words{first})..id({name}.words{len(words) - 1})"
+            segments += f'<segment {stated}><nite:child href="{span}"/></segment>\n'
+        if side.lines is not None:
+            write(manual / "words" / f"{name}.words.xml", _nxt(name, "".join(words)))
+            write(manual / "segments" / f"{name}.segments.xml", _nxt(name, segments))
+    table = manual / "corpusResources" / "meetings.xml"
+    earlier = "".join(table.read_text("latin-1").splitlines(keepends=True)[2:-1]) if table.exists() else ""
+    write(table, _nxt("meet", f'{earlier}<meeting observation="{meeting}">\n{speakers}</meeting>\n'))
+    return meeting
+
+
+def notsofar(root, number, sides, version="train_set/240825.1_train"):
+    """Returns the meeting's folder."""
+    folder, entries = root / "benchmark-datasets" / version / "MTG" / f"MTG_{number}", []
+    devices = {side.person: f"CT_{20 + index}" for index, side in enumerate(sides)}
+    for side in sides:
+        name = f"close_talk/{devices[side.person]}.wav"
+        write(folder / name, _encode([side.audio], SAMPLE_RATE, "PCM_16"))
+        for line in side.lines or ():
+            timing = [[w.lower().strip(".,?"), t[0] / 1000, t[1] / 1000] for w, t in _word_times(line) if t]
+            entry = {"speaker_id": side.person, "start_time": line.start_ms / 1000, "end_time": line.end_ms / 1000}
+            entries.insert(0, entry | {"text": line.text, "word_timing": timing, "ct_wav_file_name": name})
+    for device in ("mc_plaza_0", "sc_meetup_0", "sc_rockfall_1"):
+        write(folder / device / "ch0.wav", _encode([sum(side.audio for side in sides)], SAMPLE_RATE, "PCM_16"))
+    write(folder / "gt_meeting_metadata.json", json.dumps({"ParticipantAliasToCtDevice": devices}))
+    if entries:
+        write(folder / "gt_transcription.json", json.dumps(entries))
+    return folder
+
+
+def lrs2(root, clip, video, text, part="train", table=""):
+    """The clip `clip`, such as 5535415699068794046/00001. `table` is rows of words and times. Returns its id."""
+    name = f"{'pretrain' if part == 'pretrain' else 'main'}/{clip}"
+    shutil.copyfile(video, write(root / "mvlrs_v1" / f"{name}.mp4", b""))
+    rows = f"\nWORD START END ASDSCORE\n{table}" if table else ""
+    write(root / "mvlrs_v1" / f"{name}.txt", f"Text:  {text}\nConf:  3\n{rows}")
+    _add_row(root / f"{part}.txt", "", clip + " NF" * (part == "test"))
+    return name
+
+
+def librispeech(root, name, audio, text=None, part="train-clean-100"):
+    """The utterance `name`, such as 19-198-0001."""
+    speaker, chapter, _ = name.split("-")
+    folder = root / "LibriSpeech" / part / speaker / chapter
+    write(folder / f"{name}.flac", _encode([audio], SAMPLE_RATE, "PCM_16", "FLAC"))
+    if text:
+        _add_row(folder / f"{speaker}-{chapter}.trans.txt", "", f"{name} {text}")
+    return name
+
+
+def audioset(root, clip, audio, labels, part="balanced_train", file_name="{}.wav"):
+    """`labels` maps a class's id to its name. With `audio` None, the clip is only listed."""
+    if audio is not None:
+        write(root / "audio" / file_name.format(clip), _encode([audio], 44_100, "PCM_16"))
+    header = (
+        "# Segments csv created Sun Mar  5 2017\n# num_ytids=1\n# YTID, start_seconds, end_seconds, positive_labels"
+    )
+    _add_row(root / f"{part}_segments.csv", header, f'{clip}, 30.000, 40.000, "{",".join(labels)}"')
+    for label, name in labels.items():
+        _add_row(root / "class_labels_indices.csv", "index,mid,display_name", f'0,{label},"{name}"')
     return clip

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -32,6 +33,13 @@ def test_listing_opens_no_media_and_loads_no_decoder(tmp_path, bursts):
     layouts.interact(tmp_path, "V00_S0001_I00000001", [a, b], "folders")
     layouts.voxceleb2(tmp_path, "id00012/21Uxsk56VDQ/00001", audio=bursts[0])
     write(tmp_path / "rows.tsv", "conversation\tspeaker\taudio\nc\tA\tdata/audio/agent/c1.wav\n")
+    layouts.ami(tmp_path, "ES2002a", [a, b])
+    layouts.notsofar(tmp_path, 1, [a, b])
+    layouts.lrs2(tmp_path, "11/00001", tmp_path / "rows.tsv", "HI")
+    layouts.librispeech(tmp_path, "19-198-0001", bursts[0], "HI")
+    layouts.audioset(tmp_path, "aaaaaaaaaaa", bursts[0], {"/m/0bt9lr": "Dog"})
+    sources = [{"type": "file", "channels": [0], "source": "data/audio/agent/c1.wav"}]
+    write(tmp_path / "recordings.jsonl", json.dumps({"id": "c1", "sources": sources}))
     script = """
 import sys
 from turnloom.corpora import CORPORA, list_corpus
@@ -44,4 +52,11 @@ for corpus in CORPORA:
 assert not {"av", "soundfile", "numpy"} & set(sys.modules)
 """
     opened = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
-    assert {path.rpartition(".")[2] for path in opened.stdout.splitlines()} == {"csv", "tsv", "tbl"}
+    assert {path.rpartition(".")[2] for path in opened.stdout.splitlines()} == {
+        "csv",
+        "tsv",
+        "tbl",
+        "xml",
+        "txt",
+        "jsonl",
+    }

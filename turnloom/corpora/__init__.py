@@ -6,7 +6,21 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Protocol
 
-from turnloom.corpora import fisher, folder, harper_valley, interact, table, voxceleb2
+from turnloom.corpora import (
+    ami,
+    audioset,
+    fisher,
+    folder,
+    harper_valley,
+    interact,
+    lhotse,
+    librispeech,
+    lrs2,
+    notsofar,
+    table,
+    text,
+    voxceleb2,
+)
 from turnloom.corpora.listing import STRAY, relative, suffix
 from turnloom.schemas.errors import BadInput, UsageError
 from turnloom.schemas.inputs import Conversation, Item, Reject, Unit
@@ -36,8 +50,15 @@ CORPORA: dict[str, Reader] = {
     "interact": interact,
     "voxceleb2": voxceleb2,
     "harper-valley": harper_valley,
+    "ami": ami,
+    "notsofar": notsofar,
+    "lrs2": lrs2,
+    "librispeech": librispeech,
+    "audioset": audioset,
+    "lhotse": lhotse,
     "folder": folder,
     "table": table,
+    "text": text,
 }
 
 

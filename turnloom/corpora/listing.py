@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from turnloom.schemas.inputs import Item, Reject, Source, Unit
@@ -10,6 +12,12 @@ _AUDIO = "aac|ac3|aif|aifc|aiff|amr|ape|au|caf|flac|gsm|m4a|m4b|mka|mp2|mp3|oga|
 _VIDEO = "3g2|3gp|asf|avi|dv|flv|m2ts|m4v|mkv|mov|mp4|mpeg|mpg|mts|mxf|ogv|ts|vob|webm|wmv"
 MEDIA = re.compile(rf"\.({_AUDIO}|{_VIDEO})$", re.IGNORECASE)
 STRAY = "not_in_layout"
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("dev", "development", "val", "valid", "validation"), "dev"
+)
+_USUAL_UNIT_ITEMS = 32
+_MOST_UNIT_ITEMS = 128
+_MOST_UNIT_BYTES = 32 << 20
 
 
 def suffix(source: Source) -> str:
@@ -31,6 +39,38 @@ def relative(source: Source, root: str) -> str:
 
 def alone(item: Item) -> Unit:
     return Unit(item.id, (item,))
+
+
+def together(items: Iterable[Item]) -> Iterator[Unit]:
+    """Runs of small items. Their ids decide where a run ends, so an added item changes only the units near it."""
+    held: list[Item] = []
+    size = 0
+    for item in items:
+        held.append(item)
+        size += max((source.size for source in item.files.values()), default=0)
+        full = len(held) == _MOST_UNIT_ITEMS or size >= _MOST_UNIT_BYTES
+        if full or zlib.crc32(item.id.encode(errors="replace")) % _USUAL_UNIT_ITEMS == 0:
+            yield Unit(held[0].id, tuple(held))
+            held, size = [], 0
+    if held:
+        yield Unit(held[0].id, tuple(held))
+
+
+def in_units(entries: Iterable[Item | Reject], apart: bool = False) -> Iterator[Unit | Reject]:
+    """The items `together`, or else each `alone`, and the rejects among them."""
+    rejects: list[Reject] = []
+
+    def items() -> Iterator[Item]:
+        for entry in entries:
+            if isinstance(entry, Item):
+                yield entry
+            else:
+                rejects.append(entry)
+
+    for unit in map(alone, items()) if apart else together(items()):
+        yield from (*rejects, unit)
+        rejects.clear()
+    yield from rejects
 
 
 def reject(item: str, reason: str, detail: str, kind: Literal["error", "filter", "part"] = "error") -> Reject:

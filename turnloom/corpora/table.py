@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from turnloom.corpora.listing import alone, reject, relative
+from turnloom.corpora.listing import SPLIT_NAMES, alone, reject, relative
 from turnloom.formats.tables import Row, decimal_mark, parse_ms, read_table
 from turnloom.schemas.errors import BadInput, UsageError
 from turnloom.schemas.inputs import Conversation, Item, Line, Reject, Source, Track, Unit
@@ -22,9 +22,6 @@ _REQUIRED = ("conversation", "speaker", "audio")
 _TIMES = ("start", "end", "offset")
 _NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "-", "#n/a"}
 """How programs write an empty cell. In an id or in text these are taken literally."""
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("dev", "development", "val", "valid", "validation"), "dev"
-)
 _FLAGS = dict.fromkeys(("true", "yes", "y", "1", "1.0", "x"), True) | dict.fromkeys(
     ("false", "no", "n", "0", "0.0"), False
 )
@@ -130,7 +127,7 @@ class _Table:
                 raise self._bad(own[0], "audio is empty")
             person = f"{name}#{speaker}" if speaker in self.labels else speaker
             tracks.append({"speaker": speaker, "person": person} | self._track(own, per_word))
-        split = self._constant(rows, "split", functools.partial(_choice, _SPLITS, "train, dev or test"))
+        split = self._constant(rows, "split", functools.partial(_choice, SPLIT_NAMES, "train, dev or test"))
         return Item(name, files, {"tracks": tracks, "split": split})
 
     def _track(self, rows: Sequence[Row], per_word: bool) -> dict[str, Any]:

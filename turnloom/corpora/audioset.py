@@ -1,0 +1,107 @@
+"""AudioSet: ten-second clips from YouTube, captioned by their labels or by a table."""
+
+import posixpath
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from turnloom.corpora.listing import in_units, is_media, reject, relative, stray
+from turnloom.corpora.transcripts import duration_ms, parsing, read_json
+from turnloom.formats.tables import read_table
+from turnloom.schemas.errors import BadInput
+from turnloom.schemas.inputs import Conversation, Item, Reject, Source, Track, Unit
+from turnloom.schemas.settings import Settings
+from turnloom.storage.sources import absolute, read_text, stat, walk
+
+LAYOUT = "clips named by their YouTube ids, with the *_segments.csv files and class_labels_indices.csv"
+PATTERN = re.compile(r"/(eval|(?:un)?balanced_train)_segments\.csv$")
+
+_CLIP = re.compile(r"(?:Y|id_)?([\w-]{11})(?:(?:[_-]\d+(?:\.\d+)?){1,2})?", re.ASCII)
+_SEGMENT = re.compile(r'^"?([\w-]{11})"?\s*[,;\t][^/\n]*(/.*)', re.MULTILINE)
+_ID_COLUMNS = ("youtube_id", "ytid", "id")
+_LONGEST_MS = 11_000
+
+
+def list_items(root: str, settings: Settings) -> Iterator[Unit | Reject]:
+    clips: dict[str, Source] = {}
+    tables: list[Source] = []
+    names: dict[str, str] = {}
+    for source in walk(root):
+        stem = posixpath.splitext(posixpath.basename(source.path))[0]
+        if PATTERN.search(source.path):
+            tables.append(source)
+        elif source.path.endswith(("/class_labels_indices.csv", "/ontology.json")):
+            names |= _read_names(source)
+        elif is_media(source) and (found := _CLIP.fullmatch(stem)):
+            if (first := clips.setdefault(found[1], source)) is not source:
+                yield reject(relative(source, root), "duplicate", f"{source}: repeats {first}", "filter")
+        elif is_media(source):
+            yield stray(source, root)
+    captions = _read_captions(settings.audioset.captions) if settings.audioset.captions else {}
+    if not clips or not (tables or captions):
+        return
+    if not names and not captions:
+        raise BadInput("missing_file", f"{root} has no class_labels_indices.csv. Add it, or set audioset.captions.")
+    splits: dict[str, str] = {}
+    for table in tables:
+        if absent := _read_segments(table, clips, names, captions, splits):
+            yield reject(relative(table, root), "not_downloaded", f"{table}: {absent:,} clips have no file", "filter")
+    yield from in_units(_entries(clips, captions, splits))
+
+
+def _read_segments(
+    table: Source, clips: Container[str], names: Mapping[str, str], captions: dict[str, str], splits: dict[str, str]
+) -> int:
+    """Fills in the `captions` and `splits` of the clips that are there. Returns how many are not."""
+    absent = 0
+    for found in _SEGMENT.finditer(read_text(table)):
+        if (clip := found[1]) not in clips:
+            absent += 1
+            continue
+        splits[clip] = "test" if table.path.endswith("eval_segments.csv") else splits.get(clip, "train")
+        labels = [names[label] for label in re.findall(r"/\w+/\w+", found[2]) if label in names]
+        captions[clip] = captions.get(clip) or _caption(labels)
+    return absent
+
+
+def _entries(
+    clips: dict[str, Source], captions: Mapping[str, str], splits: Mapping[str, str]
+) -> Iterator[Item | Reject]:
+    for clip in sorted(clips):
+        source = clips.pop(clip)
+        if caption := captions.get(clip):
+            yield Item(clip, {"audio": source}, {"text": caption, "split": splits.get(clip)})
+        else:
+            yield reject(clip, "no_caption", f"{source}: no table gives it a caption or a known label", "filter")
+
+
+def _read_names(source: Source) -> dict[str, str]:
+    if source.path.endswith(".json"):
+        with parsing(source, "bad_metadata"):
+            return {entry["id"]: entry["name"] for entry in read_json(source)}
+    return {row.cells["mid"]: row.cells["display_name"] for row in read_table(source, ("mid", "display_name"))}
+
+
+def _caption(labels: Sequence[str]) -> str:
+    """A class's name lists synonyms, as in "Male speech, man speaking". The first is used."""
+    *others, last = dict.fromkeys(re.split(r",| \(", label)[0].lower() for label in labels) or [""]
+    return last and f"{', '.join(others)}{' and ' * bool(others)}{last}.".capitalize()
+
+
+def _read_captions(path: str) -> dict[str, str]:
+    """Each clip's first caption."""
+    source = stat(absolute(path))
+    captions: dict[str, str] = {}
+    for line, cells, fault in read_table(source, ("caption",)):
+        cell = next((cells[column] for column in _ID_COLUMNS if column in cells), "")
+        if fault or not (found := _CLIP.fullmatch(re.sub(r"^'|\.[a-z]\w{2,3}$", "", cell))):
+            cause = fault or f"{cell!r} is not a YouTube id, in a column named {' or '.join(_ID_COLUMNS)}"
+            raise BadInput("bad_table", f"{source}, line {line}: {cause}")
+        captions[found[1]] = captions.get(found[1]) or " ".join(cells.get("caption", "").split())
+    return captions
+
+
+def read(item: Item) -> Conversation:
+    source = item.files["audio"]
+    if (length := duration_ms(source) or 0) > _LONGEST_MS:
+        raise BadInput("not_a_segment", f"{source}: lasts {length / 1000:.0f} s. Cut it to the labelled ten seconds")
+    return Conversation(item.id, (Track("sound", item.id, source),), language="en", **item.details)

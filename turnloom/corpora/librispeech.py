@@ -1,0 +1,60 @@
+"""LibriSpeech, and the untranscribed LibriLight: audiobooks read by one speaker at a time."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from turnloom.corpora.listing import alone, is_media, reject, stray, together
+from turnloom.schemas.inputs import Conversation, Item, Line, Reject, Source, Track, Unit
+from turnloom.schemas.settings import Settings
+from turnloom.storage.sources import read_text, walk
+
+LAYOUT = "<speaker>-<chapter>-<nnnn>.flac beside a .trans.txt, or LibriLight's small/<speaker>/<book>/<chapter>.flac"
+_AUDIO = r"\.(?:flac|wav|opus|mp3)$"
+_UTTERANCE = re.compile(rf"/((\d+)-\d+)-\d{{4}}{_AUDIO}")
+_CHAPTER = re.compile(rf"/(small|medium|large|duplicate)/((\d+)/[^/]+/[^/]+){_AUDIO}")
+PATTERN = re.compile(f"{_UTTERANCE.pattern}|{_CHAPTER.pattern}")
+
+_PART = re.compile(r"/(train|dev|test)-(?:clean|other)[^/]*/\d+/\d+$")
+
+
+def list_items(root: str, settings: Settings) -> Iterator[Unit | Reject]:
+    seen: set[str] = set()
+    for folder, sources in groupby(walk(root), lambda source: posixpath.dirname(source.path)):
+        files = {source.path: source for source in sources}
+        part = _PART.search(folder)
+        items = []
+        for path, source in files.items():
+            stem = posixpath.splitext(path)[0]
+            utterance, chapter = _UTTERANCE.search(path), _CHAPTER.search(path)
+            name = chapter[2] if chapter and not utterance else posixpath.basename(stem)
+            if not utterance and not chapter:
+                yield from [stray(source, root)] if is_media(source) else []
+            elif name in seen or (chapter and chapter[1] == "duplicate"):
+                yield reject(path[len(root) + 1 :], "duplicate", f"{source}: repeats another recording", "filter")
+            elif utterance:
+                seen.add(name)
+                transcript = files.get(f"{folder}/{utterance[1]}.trans.txt") or files.get(f"{stem}.lab")
+                own = {"audio": source} | ({"transcript": transcript} if transcript else {})
+                items.append(Item(name, own, {"speaker": utterance[2], "split": part and part[1]}))
+            elif chapter:
+                seen.add(name)
+                yield alone(Item(name, {"audio": source}, {"speaker": chapter[3], "split": "train"}))
+        yield from together(items)
+
+
+def _text(name: str, source: Source) -> str | None:
+    text = read_text(source)
+    if source.path.endswith(".lab"):
+        return text
+    found = re.search(rf"^{name}[ \t](.*)", text, re.MULTILINE)
+    return found[1] if found else None
+
+
+def read(item: Item) -> Conversation:
+    text = _text(item.id, item.files["transcript"]) if "transcript" in item.files else None
+    lines = (Line(" ".join(text.split())),) if text and text.strip() else None
+    speaker = item.details["speaker"]
+    track = Track(speaker, speaker, item.files["audio"], lines=lines)
+    return Conversation(item.id, (track,), item.details["split"], language="en")
