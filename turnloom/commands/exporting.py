@@ -1,0 +1,65 @@
+"""The command `export`. It needs no builder's library."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnloom.exports import FORMATS
+from turnloom.exports.destination import open_destination
+from turnloom.exports.selection import Selection
+from turnloom.loader.dataset import open_dataset
+from turnloom.schemas.errors import UsageError
+from turnloom.storage.sources import OUT_NAMES, absolute, is_remote
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`kept` names the files that were not replaced, because they have been edited."""
+
+    dest: str
+    conversations: int
+    files: int
+    kept: list[str]
+    left_out: dict[str, int]
+
+    def __str__(self) -> str:
+        rows = [("Output", self.dest), ("Conversations", f"{self.conversations:,}"), ("Files", f"{self.files:,}")]
+        rows += (("Left out", f"{count:,} conversation(s): {reason}") for reason, count in self.left_out.items())
+        if self.kept:
+            rows.append(("Kept", f"{len(self.kept):,} file(s) that you have edited, such as {self.kept[0]}"))
+        return "\n".join(f"{name:<15}{value}" for name, value in rows)
+
+
+def _folder(dest: str | os.PathLike[str], out: str) -> Path:
+    root = absolute(dest)
+    if is_remote(root):
+        raise UsageError("DEST must be a folder on disk. Copy it to the bucket afterwards.")
+    if not is_remote(out) and any(Path(root).resolve().is_relative_to(Path(out, n).resolve()) for n in OUT_NAMES):
+        raise UsageError(f"{root} belongs to the dataset. Choose another DEST.")
+    return Path(root)
+
+
+def export(
+    out: str | os.PathLike[str],
+    format: str,
+    dest: str | os.PathLike[str],
+    split: str | None = None,
+    *,
+    recipes: Sequence[str] = (),
+    workers: int | None = None,
+) -> Exported:
+    """Writes the conversations that have a sample in `split` and of one of `recipes` into the folder `dest`.
+
+    It runs in this process, which is within any number of `workers`.
+    """
+    if format.lower() not in FORMATS:
+        raise UsageError(f"Unknown format {format!r}. Choose from {', '.join(FORMATS)}.")
+    dataset = open_dataset(out)
+    selection = Selection(dataset, split, [recipes] if isinstance(recipes, str) else recipes)
+    with open_destination(_folder(dest, dataset.store.root)) as destination:
+        FORMATS[format.lower()](selection, destination)
+    conversations = selection.conversations - destination.left_out.total()
+    if not conversations:
+        raise UsageError(f"No conversation can be exported as {format}: {'; '.join(destination.left_out)}.")
+    return Exported(str(destination.root), conversations, destination.files, destination.kept, destination.left_out)

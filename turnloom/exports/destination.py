@@ -1,0 +1,140 @@
+"""The folder of an export, in which only Turnloom's own, unchanged files are ever replaced."""
+
+import fcntl
+import gzip
+import hashlib
+import io
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from turnloom.formats.names import file_stem, folded
+from turnloom.schemas.errors import UsageError
+
+_LEDGER = ".turnloom-export"
+"""A line for each file ever written here: a hash of its name and one of its content."""
+_DRAFT = ".turnloom-draft"
+_HASH_DIGITS = 16
+
+
+def _name_hash(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:_HASH_DIGITS]
+
+
+def _entry(name: str, path: Path) -> str:
+    with path.open("rb") as file:
+        return _name_hash(name) + hashlib.file_digest(file, "sha256").hexdigest()[:_HASH_DIGITS]
+
+
+class Destination:
+    """`left_out` counts what a format could not hold, by the reason. `kept` lists edited files that were left alone."""
+
+    def __init__(self, root: Path, ledger: TextIO) -> None:
+        self.root = root
+        self.files = 0
+        self.kept: list[str] = []
+        self.left_out: Counter[str] = Counter()
+        self._ledger = ledger
+        ledger.seek(0)
+        self._entries = {line.strip() for line in ledger}
+        self._stems: set[int] = set()
+        self._names: set[str] | None = None
+
+    def stem(self, name: str) -> str:
+        """A file name for an id. Of ids that differ only in case, all but the first get a mark."""
+        key = hash(folded(file_stem(name)))
+        taken = key in self._stems
+        self._stems.add(key)
+        return file_stem(name, marked=taken)
+
+    def _is_ours(self, name: str) -> bool:
+        path = self.root / name
+        return path.is_file() and not path.is_symlink() and _entry(name, path) in self._entries
+
+    def _was_ours(self, name: str) -> bool:
+        if self._names is None:
+            self._names = {entry[:_HASH_DIGITS] for entry in self._entries}
+        return _name_hash(name) in self._names
+
+    def _refusal(self, name: str) -> UsageError:
+        cause = "has been changed since it was exported" if self._was_ours(name) else "was not written by Turnloom"
+        return UsageError(f"{self.root / name} {cause}. Move it away, or choose another DEST.")
+
+    def _publish(self, name: str, draft: Path, editable: bool) -> None:
+        path, entry = self.root / name, _entry(name, draft)
+        if os.path.lexists(path):
+            if path.is_file() and _entry(name, path) == entry:
+                self.files += 1
+                return
+            if not self._is_ours(name):
+                if not (editable and self._was_ours(name)):
+                    raise self._refusal(name)
+                self.kept.append(name)
+                return
+        if entry not in self._entries:  # First, so that a killed export owns all that it wrote.
+            print(entry, file=self._ledger, flush=True)
+        path.parent.mkdir(exist_ok=True)
+        draft.replace(path)
+        self.files += 1
+
+    @contextmanager
+    def create(self, name: str, editable: bool = False) -> Iterator[BinaryIO]:
+        """A file that appears when the block ends. One that is `editable` stays as it is if the user has changed it."""
+        draft = self.root / f"{_DRAFT}-{_name_hash(name)}"
+        try:
+            draft.unlink(missing_ok=True)
+            with draft.open("xb") as file:
+                yield file
+            self._publish(name, draft, editable)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuses, before any work, names that are taken."""
+        for name in names:
+            if os.path.lexists(self.root / name) and not self._is_ours(name):
+                raise self._refusal(name)
+
+    @contextmanager
+    def by_split(self, pattern: str, splits: Iterable[str]) -> Iterator["SplitFiles"]:
+        """Text files named by `pattern.format(split)`. An earlier export's file goes if its split is now empty."""
+        names = {split: pattern.format(split) for split in splits}
+        self.check(names.values())
+        files = SplitFiles(self, names)
+        with files.stack:
+            yield files
+        for split in names.keys() - files.keys():
+            (self.root / names[split]).unlink(missing_ok=True)
+
+
+class SplitFiles(dict[str, TextIO]):
+    """A split's file is made when it is first asked for."""
+
+    def __init__(self, destination: Destination, names: dict[str, str]) -> None:
+        self._destination, self._names = destination, names
+        self.stack = ExitStack()
+
+    def __missing__(self, split: str) -> TextIO:
+        name = self._names[split]
+        file = self.stack.enter_context(self._destination.create(name))
+        if name.endswith(".gz"):
+            file = gzip.GzipFile("", "wb", 3, file, mtime=0)  # type: ignore[assignment]
+        self[split] = self.stack.enter_context(io.TextIOWrapper(file, "utf-8", newline=""))
+        return self[split]
+
+
+@contextmanager
+def open_destination(root: Path) -> Iterator[Destination]:
+    """Holds the folder for one export."""
+    if os.path.lexists(root) and not root.is_dir():
+        raise UsageError(f"{root} is a file. DEST must be a folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / _LEDGER).open("a+", encoding="ascii", errors="replace") as ledger:
+        try:
+            fcntl.flock(ledger, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise UsageError(f"Another export is writing to {root}. Wait for it, or choose another DEST.") from error
+        yield Destination(root, ledger)
