@@ -10,7 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import soundfile
 
-_THINGS = ["apples", "baskets", "candles", "drawers", "engines", "feathers", "gardens", "hammers", "islands", "jackets", "kettles", "ladders", "mirrors", "napkins", "oranges", "pencils", "ribbons", "spoons", "tables", "umbrellas", "violins", "windows", "bottles", "carpets", "donkeys", "lemons", "tickets", "pillows"]
+_THINGS = (
+    "apples baskets candles drawers engines feathers gardens hammers islands jackets kettles ladders mirrors napkins "
+    "oranges pencils ribbons spoons tables umbrellas violins windows bottles carpets donkeys lemons tickets pillows"
+)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -69,14 +72,15 @@ def completion(text, finish="stop"):
 
 
 def _things(rng, count):
-    return " ".join(rng.sample(_THINGS, count))
+    return " ".join(rng.sample(_THINGS.split(), count))
 
 
 def obedient_text(prompt, prefix, seed):
     """Lines that keep to the prompt's floor, and mean nothing."""
     rng = random.Random(seed)
-    asks = re.search(r"per line\. \w+ asks", prompt)
-    lines = [f"{prefix} {_things(rng, 3)}{'?' if asks else '.'}"]
+    asks = re.search(r"words each\. \w+ asks", prompt)
+    rest = _things(rng, 3).capitalize() if prefix.endswith(".") else _things(rng, 3)
+    lines = [f"{prefix} {rest}{'?' if asks else '.'}"]
     following = re.search(r", then (.*) responds?\.", prompt)
     for name in re.split(", | and ", following[1]) if following else ():
         lines.append(f"{name}: We have {_things(rng, 3)} and {_things(rng, 3)} here.")

@@ -150,6 +150,11 @@ def omitting(side: Side, omit: Callable[[int, Said], bool]) -> Side:
     return Side(side.samples, kept, lost)
 
 
+def noisy(side: Side, snr_db: float) -> Side:
+    noise = np.random.default_rng(0).normal(0, _level(side.samples) * 10 ** (-snr_db / 20), len(side.samples))
+    return replace(side, samples=side.samples + noise.astype(np.float32))
+
+
 def untimed(side: Side) -> Side:
     return replace(side, said=tuple(Said(Line(line.text), truth) for line, truth in side.said))
 

@@ -119,6 +119,7 @@ def recall_cells(result: Result, slack_ms: int) -> str:
 def faulty_calls(data: Path) -> Iterator[tuple[str, Call]]:
     side = faults.switchboard(data)
     yield "None", (side,)
+    yield "White noise at 10 dB", (faults.noisy(side, 10),)
     yield "Every line 500 ms late", (faults.shifted(side, 500),)
     yield "Every line 500 ms early", (faults.shifted(side, -500),)
     yield "Each line off by up to 500 ms", (faults.shifted(side, None),)
@@ -128,7 +129,6 @@ def faulty_calls(data: Path) -> Iterator[tuple[str, Call]]:
     yield "Backchannels omitted", (faults.omitting(side, lambda _, said: faults.is_backchannel(said)),)
     yield "No times, played twice (10 minutes)", (faults.untimed(faults.twice(side)),)
     call = faults.with_partner(side, data)
-    yield "With a partner, no bleed", call
     yield "Bleed at 9 dB", faults.bleeding(call)
     yield "Bleed at 9 dB, 30 ms late, reverberant, gains 10 dB apart", faults.bleeding(call, 30, 0.4, -10)
 

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from benchmarks.accuracy import faults, robustness
 from tests.annotators.speech import (
     FIRST,
+    JOHN,
     KRISTIN,
     SECOND,
     THIRD,
@@ -88,6 +90,15 @@ def test_a_listener_who_only_backchannels_quietly_is_alive(call):
     assert text(track) == "Yeah." and abs(track.words[0].start_ms - 1800) <= 100 and total_ms(track.doubtful) < 500
 
 
+def test_three_headsets_that_hear_one_another_raise_no_doubt():
+    script = [(500, FIRST, JOHN), (4000, THIRD, KRISTIN), (7000, SECOND, JOHN)]
+    dry = [side(10_000, (start_ms, line), voice=voice) for start_ms, line, voice in script]
+    gains = np.array([[1, 0.35, 0.35], [0.35, 1, 0.1], [0.3, 0.9, 3]], np.float32) / 3
+    mixed = gains @ np.array([samples for samples, _ in dry])
+    result = annotate(recording(*zip(list(mixed), (lines for _, lines in dry), strict=True)), model=ABSENT)
+    assert [(text(track), track.doubtful) for track in result.tracks.values()] == [(line, ()) for _, line, _ in script]
+
+
 def test_a_machine_transcript_loses_its_bleed_and_long_words_and_gains_its_backchannels():
     john, kristin = side(12_000, (500, FIRST)), side(12_000, (5000, THIRD), (10_000, "Okay."), voice=KRISTIN)
     true = annotate(recording(john, kristin), model=ABSENT).tracks
@@ -153,6 +164,12 @@ def test_another_language_is_timed_by_whisper_or_filtered(data):
     *english, error = annotate(*required)
     assert isinstance(error, Filtered) and error.reason == "language"
     assert [each.language for each in english] == ["en"] * 3
+
+
+def test_a_long_foreign_video_is_filtered_on_a_sample(data):
+    clips, memo = [recording((clip_of(data, "GgQ9"), None), required_language="en")] * 12, Saved()
+    assert {error.reason for error in annotate(*clips, memo=memo)} == {"language"}
+    assert sum(len(json.loads(saved)) for saved in memo.values()) <= 5
 
 
 def test_clean_calls_send_almost_nothing_to_whisper_and_mask_little(data):

@@ -169,7 +169,7 @@ def test_every_word_comes_out_whatever_the_times(lines, timing):
 
 def test_words_are_matched_by_sequence_when_an_aligner_splits_or_loses_some():
     heard = [(word, Span(100 * at, 100 * at + 90)) for at, word in enumerate(["l'", "eau", "twenty", "five", "end"])]
-    assert matched_times(["l'eau", "twenty five", "lost", "end"], heard) == [None, (200, 390), None, (400, 490)]
+    assert matched_times(["l'eau", "twenty five", "lost", "end"], heard) == [(0, 190), (200, 390), None, (400, 490)]
 
 
 @pytest.mark.parametrize("words", [{"source": "whisper", "timing": "given"}, {"timing": "sphinx", "language": "de"}])

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -115,6 +116,11 @@ def test_doubtful_and_unrecorded_stretches_are_not_scored():
             assert chunk["scored"] == (not unknown)
     (record,) = samples(16_000, TALK, {"bo": BO["bo"] | {"doubtful": (Span(11_000, 11_300),)}})
     assert [chunk["scored"] for chunk in spoken(record)] == [False]
+
+
+def test_types_inferred_from_a_plain_sample_fit_one_with_doubts():
+    (plain,), (doubted,) = samples(16_000, TALK, BO), samples(16_000, TALK, BO | {"cy": {"doubtful": (Span(1, 9),)}})
+    assert pa.array([doubted], pa.array([plain]).type).to_pylist() == [doubted]
 
 
 def test_a_sound_just_before_the_first_word_is_not_heard_before_the_decision():

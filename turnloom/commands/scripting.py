@@ -128,7 +128,7 @@ class Library:
         """A server is called from one task at a time, which makes its limits exact on any number of workers."""
         for llm, own in self.by_model(commissions).items():
             if llm.backend == "embedded":
-                count = max(min(runner.workers, -(-len(own) // 4)), len(own) // (2 * llm.concurrency))
+                count = max(min(runner.workers, -(-len(own) // 4)), -(-len(own) // llm.concurrency))
                 phases = [[own[first::count] for first in range(count)]]
             else:
                 size = _WAVE * llm.concurrency if local else len(own)

@@ -37,6 +37,10 @@ class Piece(NamedTuple):
     def meets(self, start_ms: int, end_ms: int) -> bool:
         return start_ms <= self.end_ms and end_ms > self.start_ms
 
+    def spans(self, spans: Iterable[Span]) -> list[Record]:
+        """An empty span stands for none, because Hugging Face `datasets` infers types from the first few samples."""
+        return [self.clip(*span) for span in spans if self.meets(*span)] or [{"start_ms": 0, "end_ms": 0}]
+
 
 def cut_pieces(total_ms: int, onsets: Sequence[int], settings: ModeratorSettings) -> Iterator[Piece]:
     """Pieces of about equal length. Their edges avoid onsets where they can, so that no chunk comes out short."""
@@ -111,8 +115,8 @@ class Part:
                 if piece.start_ms < time <= piece.end_ms
             ],
             "knows_addressed": self._knows_addressed,
-            "unscored": [piece.clip(*span) for span in unscored if piece.meets(*span)],
-            "doubtful": [piece.clip(*span) for span in self._doubtful if piece.meets(*span)],
+            "unscored": piece.spans(unscored),
+            "doubtful": piece.spans(self._doubtful),
             "chunking": _rules(self._material, self._assistant.speaker, piece),
         }
 

@@ -55,7 +55,7 @@ class Served(Group):
     """How a server is called. `concurrency` and `per_minute` are for all workers together."""
 
     url: Url | None = None
-    concurrency: int = Field(16, ge=1, le=1024)
+    concurrency: int = Field(24, ge=1, le=1024)
     per_minute: float | None = Field(None, gt=0)
     timeout_s: float = Field(120, gt=0)
     retries: int = Field(5, ge=0, le=20)

@@ -36,22 +36,22 @@ def _either(text: str) -> tuple[str, ...]:
 
 CUES = {
     "open": Cue(
-        "opens the talk about {subtopic}",
+        "brings up {subtopic}",
         _either(
-            "Let's start with {subtopic}. I think|First, {subtopic}. We need|We should discuss {subtopic}. I'd like"
-            "|So, about {subtopic}. I think|Let's talk about {subtopic}. We could|Right, {subtopic} first. I suggest"
+            "Let's start with {subtopic}.|First, let's discuss {subtopic}.|We should talk about {subtopic}."
+            "|So, let's think about {subtopic}.|I want to talk about {subtopic}."
         ),
     ),
     "move": Cue(
-        "turns to {subtopic}",
+        "brings up {subtopic}",
         _either(
-            "Next, {subtopic}. I think|Now, about {subtopic}. We could|That brings us to {subtopic}. We need"
-            "|Then there's {subtopic}. I'd like|As for {subtopic}, I think|Moving on to {subtopic}, we should"
+            "Next, let's discuss {subtopic}.|Now let's think about {subtopic}.|That brings us to {subtopic}."
+            "|We also need to cover {subtopic}.|Let's move on to {subtopic}."
         ),
     ),
     "return": Cue(
         "returns to {subtopic}",
-        _either("Anyway, back to {subtopic}. I think|Back to {subtopic}, we could|Anyway, about {subtopic}. We need"),
+        _either("Anyway, back to {subtopic}.|Ha, nice. So, about {subtopic}.|Anyway, we were on {subtopic}."),
     ),
     "talk": Cue("replies", ("",)),
     "addressed": Cue(

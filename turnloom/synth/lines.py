@@ -16,7 +16,7 @@ from turnloom.synth.cues import CUES, signs_in
 from turnloom.synth.plans import Beat, Plan, random_of
 from turnloom.synth.scripts import Speech, calls, check_turn, count_words, read_line, shorten, tidy, transcript
 
-_TOKENS_PER_LINE = 20
+_TOKENS_PER_LINE = 15
 _DROPPED_SCENES = 3
 
 
@@ -100,6 +100,13 @@ class LineWriter:
     def _opener(self, beat: Beat) -> str:
         return self._fill(beat.opener, beat) if self.settings.openers else ""
 
+    def _shown(self, beat: Beat) -> list[Speech]:
+        """A small model goes on with whatever it is shown, so it is not shown what the talk is leaving."""
+        if not self.memory:
+            return self.turns
+        turns = self.turns[-1:] if beat.act == "move" else self.turns
+        return [turn for turn in turns if turn.act != "digression"][-self.memory :]
+
     def _request(self, beats: Sequence[Beat], attempt: int) -> Request:
         plan, first = self.plan, beats[0]
         parts = [f"Some {plan.group} are discussing {plan.topic}."]
@@ -109,13 +116,13 @@ class LineWriter:
         else:
             task = f"{first.speaker} {self._fill(CUES[first.act].does, first)}"
         if self.turns:
-            parts.append(transcript(self.turns[-self.memory :] if self.memory else self.turns))
+            parts.append(transcript(self._shown(first)))
         if following := [beat.speaker for beat in beats[1:]]:
             task += f", then {_listed(following)} respond{'s' * (len(following) == 1)}"
-        parts.append(f"Continue the dialogue, one short sentence per line. {task}.")
+        parts.append(f"Continue the dialogue in very short lines, under 10 words each. {task}.")
         return Request(
             [{"role": "user", "content": "\n\n".join(parts)}],
-            max_tokens=_TOKENS_PER_LINE * len(beats) + 4,
+            max_tokens=_TOKENS_PER_LINE * len(beats) + 5,
             temperature=self.settings.temperature,
             seed=random_of(self.seed, len(self.turns), attempt).getrandbits(31),
             prefix=f"{first.speaker}: {self._opener(first)}".strip(),
@@ -124,7 +131,8 @@ class LineWriter:
 
     def _accept(self, beats: Sequence[Beat], reply: Reply) -> None:
         """Adds the reply's lines up to the first bad one, for which it raises BadInput."""
-        for number, (beat, line) in enumerate(zip(beats, reply.text.splitlines() or [""], strict=False)):
+        lines = re.split(rf"\s*\n\s*|(?<=[.?!]) +(?=(?:{'|'.join(self.plan.names)}):)", reply.text)
+        for number, (beat, line) in enumerate(zip(beats, lines, strict=False)):
             name, text = read_line(line)
             if number:  # Giving the model's line to another person would break its sense.
                 asked = self.turns[-1].asked

@@ -120,7 +120,7 @@ class _Floor:
         if act == "move":
             self._subtopic = next(self._subtopics)
         self._add(act)
-        self.talk(2)
+        self.talk(3)
 
     def cue(self, act: str) -> None:
         self._add(act)
@@ -132,16 +132,19 @@ class _Floor:
             self._add("reply", self._plan.assistant.name, CUES[cue.act].replies)
         else:
             self._add("return" if cue.act == "digression" else "talk", cue.other)
-        self.talk(self._rng.randint(1, 2))
+        self.talk(self._rng.randint(2, 3))
 
 
-def _scenes(role: Role, rng: random.Random) -> Iterator[str]:
-    """Cues in pairs: one that makes the role speak and one that rightly does not, in either order."""
+def _scenes(role: Role, rng: random.Random, short: bool) -> Iterator[str]:
+    """Cues in pairs: one that makes the role speak and one that rightly does not, in either order.
+
+    A `short` conversation may have room for only the first.
+    """
     cues = ["addressed", "mention", "aside", *get_args(Trigger)]
     rng.shuffle(cues)
     speaking, silent = ([cue for cue in cues if role.speaks(cue) == wanted] for wanted in (True, False))
     for pair in zip(cycle(speaking), cycle(silent)):
-        yield from rng.sample(pair, 2)
+        yield from pair if short else rng.sample(pair, 2)
 
 
 @dataclass(frozen=True)
@@ -172,7 +175,7 @@ class Planner:
             floor.cue(rng.choice(sorted(first ^ second)))
             plan = replace(plan, shared=len(floor.beats), watched=tuple(sorted(first | second)))
             floor.follow()
-        scenes = _scenes(part.role, random_of(self.seed, "scenes", index))
+        scenes = _scenes(part.role, random_of(self.seed, "scenes", index), short=self.settings.seconds < 45)
         for scene in range(1, self.settings.seconds // _SECONDS_PER_SCENE + 4):
             floor.cue(next(scenes))
             floor.follow()

@@ -139,6 +139,6 @@ def check_script(turns: Sequence[Speech], plan: Plan) -> None:
         raise BadInput("silent_speaker", f"{silent[0]} never speaks")
     if turns[0].speaker == plan.assistant.name:
         raise BadInput("assistant_opens", "the assistant speaks before anything has been said")
-    words, slack = count_words(turns), 2 * MOST_WORDS * len(plan.names)
+    words, slack = count_words(turns), plan.words + 12 * MOST_WORDS  # Everyone must speak, however short the talk.
     if not _LENGTHS[0] * plan.words <= words <= max(_LENGTHS[1] * plan.words, slack):
         raise BadInput("script_length", f"it has {words} words where about {plan.words} were wanted")

@@ -12,21 +12,21 @@ from turnloom.schemas.spans import merge
 
 DOUBTFUL = 0.5
 """An aligned word that is more likely wrong than right is doubted."""
-_POOR_FIT = 0.65
+_POOR_FIT = 0.75
 _SQUEEZED_MS = 30
 _BESIDE_MS = 300
 _SHARP = ("sphinx", "mfa")
 
 
 def doubt_weak_words(channel: Channel) -> None:
-    """Where much of an utterance fits badly, the rest fits by luck."""
+    """Where an utterance fits badly on the whole, its good words fit by luck."""
     for utterance in channel.utterances:
         weak = [
             index
             for index, word in enumerate(utterance.words)
             if word.confidence < DOUBTFUL or word.end_ms - word.start_ms < _SQUEEZED_MS
         ]
-        whole = len(weak) >= 3 and (len(weak) > 0.4 * len(utterance.words) or fit(utterance) < _POOR_FIT)
+        whole = len(utterance.words) >= 4 and fit(utterance) < _POOR_FIT
         utterance.doubted = list(range(len(utterance.words))) if whole else weak
 
 

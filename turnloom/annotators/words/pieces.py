@@ -1,5 +1,6 @@
 """Cutting long and untimed text into utterances that can be aligned, so that an error stays inside one."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ from turnloom.schemas.labels import Span
 
 LONGEST_MS = 20_000
 _PAUSE_MS = 700
+_PART = re.compile(r"[^\s'’-]+")  # Aligners split at apostrophes and hyphens in their own ways.
 
 
 def matches(wanted: Sequence[str], found: Sequence[str], least: int = 1) -> dict[int, int]:
@@ -24,8 +26,8 @@ def matches(wanted: Sequence[str], found: Sequence[str], least: int = 1) -> dict
 
 def matched_times(spoken: Sequence[str], heard: Sequence[tuple[str, Span]], least: int = 1) -> list[Span | None]:
     """The times of the `spoken` words that were `heard`. A word of several parts needs its first and its last."""
-    parts = [word.split() for word in spoken]
-    found = [(part, span) for word, span in heard for part in word.split()]
+    parts = [_PART.findall(word) or [word] for word in spoken]
+    found = [(part, span) for word, span in heard for part in _PART.findall(word)]
     pairs = matches([part for word in parts for part in word], [part for part, _ in found], least)
     times: list[Span | None] = []
     first = 0

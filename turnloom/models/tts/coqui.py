@@ -51,10 +51,8 @@ class CoquiTts(Tts):
 
     def version(self, speakers: Sequence[Speaker]) -> str:
         known = set(self.speakers())
-        manager = self._model.synthesizer.tts_model.speaker_manager
-        imitates = hasattr(self._model.synthesizer.tts_model, "gpt") or getattr(manager, "encoder", None)
         for speaker in speakers:
-            if speaker.reference and not imitates:
+            if speaker.reference and not self._model.synthesizer.tts_config.supports_cloning:
                 raise UsageError(f"tts.model={self._name} cannot imitate a reference. Try XTTS or YourTTS.")
             if not speaker.reference and speaker.name not in known:
                 raise UsageError(

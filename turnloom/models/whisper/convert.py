@@ -21,7 +21,7 @@ from turnloom.schemas.hashing import stable_hash
 STAGE_LAYERS = 4
 """The encoder is compiled this many layers at a time, so converting needs little memory."""
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 def converted(checkpoint: Checkpoint) -> Path:
@@ -84,7 +84,7 @@ def _convert_encoder(checkpoint: Checkpoint, folder: Path) -> None:
     for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS):
         summary = summarise(windows[0][n_sound:])
         np.save(folder / f"silence.{first}.npy", summary)
-        inputs = [list(padded(window, np.ones(len(window), np.int64), summary)) for window in windows]
+        inputs = [list(padded(window, summary)) for window in windows]
         layers = range(first, min(first + STAGE_LAYERS, checkpoint.n_encoder_layers))
         seen = {name: numbers for layer in layers for name, numbers in _observe(checkpoint, layer, inputs).items()}
         _save_graph(folder, f"encoder.{first}", graphs.compile_graph(graphs.encoder_graph(checkpoint, layers, seen)))

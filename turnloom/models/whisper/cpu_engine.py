@@ -6,7 +6,6 @@ the others in its batch.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,18 +13,10 @@ from turnloom.models.whisper.checkpoint import Checkpoint, Floats
 from turnloom.models.whisper.convert import STAGE_LAYERS, Graph, converted, load_array
 from turnloom.models.whisper.engine import Decoded, Job, affinity
 from turnloom.models.whisper.features import WINDOW_STEPS
-from turnloom.models.whisper.merging import Sizes, merged, merges_before
 from turnloom.models.whisper.padding import padded, with_positions
 
 _BATCH_BYTES = 1 << 30
 _MAX_BATCH = 16
-
-
-class _Audio(NamedTuple):
-    vectors: Floats
-    log_sizes: Floats
-    by_step: Sizes
-    """The vector that holds each step of the sound."""
 
 
 class _Linear:
@@ -68,14 +59,16 @@ class _Layer:
 class _Window:
     """The decoder's state for one job."""
 
-    def __init__(self, job: Job, audio: _Audio, layers: Sequence[_Layer], checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, job: Job, audio: tuple[Floats, Floats], layers: Sequence[_Layer], checkpoint: Checkpoint
+    ) -> None:
         self.job = job
         self.language = job.language
         self.tokens: list[int] = []
         self.probabilities: list[float] = []
         self.n_read = 0
         self._checkpoint = checkpoint
-        vectors, self._log_sizes, self._by_step = audio
+        vectors, self._log_sizes = audio
         self._audio = [np.ascontiguousarray(self._split(layer.cross_kv(vectors), 2)) for layer in layers]
         n_heads = checkpoint.n_heads
         self._text = np.empty(
@@ -98,8 +91,8 @@ class _Window:
 
     def result(self) -> Decoded:
         weights = np.concatenate([np.concatenate(rows, 1) for rows in self._attention])[:, -len(self.tokens) - 1 :]
-        weights = weights[:, :, : self._by_step[-1] + 1]
-        fit = affinity(weights / weights.sum(2, keepdims=True))[:, self._by_step]
+        weights = weights[:, :, : self.job.features.shape[1] // 2]
+        fit = affinity(weights / weights.sum(2, keepdims=True))
         return Decoded(self.language or "", self.tokens, np.array(self.probabilities, np.float32), fit)
 
     def _split(self, rows: Floats, n_parts: int) -> Floats:
@@ -115,10 +108,10 @@ class CpuEngine:
         folder = converted(checkpoint)
         self._checkpoint = checkpoint
         self._stem = Graph(folder, "stem")
-        self._stages = {
-            first: (Graph(folder, f"encoder.{first}"), load_array(folder, f"silence.{first}"))
+        self._stages = [
+            (Graph(folder, f"encoder.{first}"), load_array(folder, f"silence.{first}"))
             for first in range(0, checkpoint.n_encoder_layers, STAGE_LAYERS)
-        }
+        ]
         self._layers = [_Layer(folder, index) for index in range(checkpoint.n_decoder_layers)]
         self._audio_norm, self._text_norm = (_Norm(folder, f"{half}.layer_norm") for half in ("encoder", "decoder"))
         self._audio_positions, self._text_positions, self._embeddings = (
@@ -143,16 +136,14 @@ class CpuEngine:
         self._generate(prompts)
         return [window.result() for window in windows]
 
-    def _encode(self, features: Floats) -> _Audio:
+    def _encode(self, features: Floats) -> tuple[Floats, Floats]:
+        """Vectors, and the logarithm of how many steps each stands for."""
         vectors = with_positions(self._stem(features[None]), self._audio_positions)
-        sizes = np.ones(len(vectors), np.int64)
-        for first, (stage, silence) in self._stages.items():
-            if merges_before(first, self._checkpoint.n_encoder_layers):
-                vectors, sizes = merged(vectors[: len(sizes)], sizes)
-            vectors, log_sizes = padded(vectors[: len(sizes)], sizes, silence)
+        n_steps = len(vectors)
+        for stage, silence in self._stages:
+            vectors, log_sizes = padded(vectors[:n_steps], silence)
             vectors = stage(vectors, log_sizes)
-        by_step = np.repeat(np.arange(len(sizes)), sizes)[: features.shape[1] // 2]
-        return _Audio(self._audio_norm(vectors), log_sizes.ravel(), by_step)
+        return self._audio_norm(vectors), log_sizes.ravel()
 
     def _force(self, window: _Window, prompt: list[int], tokens: Sequence[int]) -> None:
         rows = self._read({window: [*prompt, *tokens]})[0][len(prompt) - 1 :]

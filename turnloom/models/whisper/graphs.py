@@ -107,10 +107,9 @@ def _layer(checkpoint: Checkpoint, layer: int, x: Node, log_sizes: Node, project
 
 def _project_int8(x: Node, linears: Sequence[Linear], seen: Statistics) -> list[Node]:
     """Each channel has its own step, which goes into the weights, and its own zero, which goes into the bias."""
-    low, high = np.minimum(seen.low, 0), np.maximum(seen.high, 0)
-    spread = np.maximum(high - low, np.median(high - low))  # A channel that was quiet may not stay so.
-    step = _best_step(np.concatenate([weight[::8] for weight, _ in linears]), spread * _HEADROOM / 255, seen.variance)
-    zero = np.rint(255 * (0.1 * spread - low) / (0.2 * spread + high - low))
+    low, high = _likely_range(seen)
+    step = _best_step(np.concatenate([weight[::8] for weight, _ in linears]), (high - low) / 255, seen.variance)
+    zero = np.rint(255 * -low / (high - low))
     levels = _to_bytes(x, -zero * step, (255 - zero) * step)
     outputs = []
     for weight, bias in linears:
@@ -119,6 +118,17 @@ def _project_int8(x: Node, linears: Sequence[Linear], seen: Statistics) -> list[
         shift = weight @ seen.mean - whole @ (zero + seen.mean / step) * scale[:, 0]
         outputs.append(_product(levels, whole, scale) + _floats((bias + shift)[None]))
     return outputs
+
+
+def _likely_range(seen: Statistics) -> tuple[Floats, Floats]:
+    """Other speech goes further than the calibration's, and wakes channels that it left quiet.
+
+    After GELU, whose least value is -0.17, most channels are quiet and any may fire as strongly as the others.
+    """
+    share = 0.99 if seen.low.min() > -0.2 else 0.75
+    low = np.minimum(seen.low, np.quantile(seen.low, 1 - share))
+    high = np.maximum(seen.high, np.quantile(seen.high, share))
+    return np.minimum(low, 0) * _HEADROOM, np.maximum(high, 1e-6) * _HEADROOM
 
 
 def _best_step(weight: Floats, least: Floats, variance: Floats) -> Floats:

@@ -9,7 +9,6 @@ import numpy as np
 
 from turnloom.models.whisper.checkpoint import Floats
 from turnloom.models.whisper.features import WINDOW_STEPS
-from turnloom.models.whisper.merging import Sizes
 
 N_CLUSTERS = 48
 
@@ -39,9 +38,9 @@ def summarise(silence: Floats) -> Floats:
     return np.array([[*silence[member].mean(0), member.mean()] for member in members], np.float32)
 
 
-def padded(vectors: Floats, sizes: Sizes, summary: Floats) -> tuple[Floats, Floats]:
+def padded(steps: Floats, summary: Floats) -> tuple[Floats, Floats]:
     """A stage's inputs: vectors, and the logarithm of how many steps each stands for, as (1, 1, 1, vectors)."""
-    n_missing = WINDOW_STEPS - int(sizes.sum())
+    n_missing = WINDOW_STEPS - len(steps)
     clusters = summary if n_missing else summary[:0]
-    weights = np.concatenate([sizes.astype(np.float32), np.maximum(clusters[:, -1] * n_missing, 1)])
-    return np.concatenate([vectors, clusters[:, :-1]]), np.log(weights)[None, None, None]
+    sizes = np.concatenate([np.ones(len(steps), np.float32), np.maximum(clusters[:, -1] * n_missing, 1)])
+    return np.concatenate([steps, clusters[:, :-1]]), np.log(sizes)[None, None, None]
