@@ -34,7 +34,7 @@ def _wer(truth: dict, heard: dict) -> float:
 def _compare(
     corpus: str, folder: Path, files: dict[str, Path], truth: dict[tuple[str, int], str]
 ) -> tuple[list, float]:
-    """`files` and `truth` are by conversation, and by (conversation, channel). Gives a Row's middle, and peak memory."""
+    """`files` and `truth` are by conversation, and by (conversation, channel). Gives seconds and WERs, and memory."""
     out, words = folder.with_name("out"), folder.with_name("peer.json")
     ours = timed(*TURNLOOM, "build", corpus, folder, out)
     mode = "clips" if corpus == "voxceleb2" else "batched"

@@ -17,5 +17,5 @@ def test_no_text_is_no_sound():
 
 
 def test_an_unknown_voice_is_a_usage_error():
-    with pytest.raises(UsageError, match="no voice nobody"):
+    with pytest.raises(UsageError, match="No Piper voice nobody"):
         speak("Hello.", "nobody")

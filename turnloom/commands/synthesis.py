@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from turnloom.annotators.words import check_words, words_version
-from turnloom.commands.annotating import save_catalogue
 from turnloom.commands.options import Options, Path, running
 from turnloom.commands.packing import pack_catalogue, pack_inputs
 from turnloom.commands.scripting import Library, Outcome
@@ -22,6 +21,7 @@ from turnloom.schemas.hashing import plain, stable_hash
 from turnloom.schemas.inputs import Reject
 from turnloom.schemas.settings import Settings
 from turnloom.storage.cache import CacheIndex
+from turnloom.storage.catalogue import save_catalogue
 from turnloom.storage.ownership import check_out
 from turnloom.storage.sources import absolute
 from turnloom.storage.store import Store

@@ -68,8 +68,9 @@ def in_units(entries: Iterable[Item | Reject], apart: bool = False) -> Iterator[
                 rejects.append(entry)
 
     for unit in map(alone, items()) if apart else together(items()):
-        yield from (*rejects, unit)
+        yield from rejects
         rejects.clear()
+        yield unit
     yield from rejects
 
 

@@ -66,7 +66,7 @@ def _timed_frames(stream: av.AudioStream, container: av.container.InputContainer
     to_float = av.AudioResampler("fltp", rate=rate)
     position = 0
     for frame in container.decode(stream):
-        jump = 0 if frame.pts is None else round((frame.time - origin) * rate) - position
+        jump = 0 if frame.time is None else round((frame.time - origin) * rate) - position
         if position and abs(jump) < _JITTER_S * rate:
             jump = 0
         if position + jump > MAX_HOURS * 3600 * rate:

@@ -85,7 +85,7 @@ class Mixer:
 
     def _draw(self, condition: str, persons: Sequence[str], rng: np.random.Generator) -> list[Sound]:
         if condition == "noise":
-            return [self.noises[rng.integers(len(self.noises))]]
+            return [self.noises[int(rng.integers(len(self.noises)))]]
         shuffled = (self.voices[index] for index in rng.permutation(len(self.voices)))
         by_person = {voice.person: voice for voice in shuffled if voice.person not in persons}
         return list(by_person.values())[: rng.integers(self.settings.max_speakers) + 1]

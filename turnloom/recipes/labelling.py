@@ -90,8 +90,9 @@ class Labeller:
     def _sample(self, recipe: str, material: Material, draft: Draft) -> Sample:
         annotation, frames = material.annotation, draft.frames
         persons = tuple(sorted({track.person for track in annotation.tracks}))
-        record = {"recipe": recipe, "conversation": annotation.id, "user": draft.user, "persons": persons}
-        record |= {"language": annotation.language or "und", "start_frame": frames.start, "n_frames": len(frames)}
+        record: dict[str, object] = {"recipe": recipe, "conversation": annotation.id, "user": draft.user}
+        record |= {"persons": persons, "language": annotation.language or "und"}
+        record |= {"start_frame": frames.start, "n_frames": len(frames)}
         members = {"json": codec.encode(record | draft.record)}
         if draft.arrays:
             members["npz"] = write_arrays(draft.arrays)

@@ -42,25 +42,27 @@ class Checkpoint:
         self._read_generation(json.loads((folder / "generation_config.json").read_bytes()))
 
     def _read_generation(self, config: dict[str, Any]) -> None:
-        self.end: int = self.tokenizer.token_to_id("<|endoftext|>")
-        self.start: int = self.tokenizer.token_to_id("<|startoftranscript|>")
+        self.end, self.start = self._special("endoftext"), self._special("startoftranscript")
         # English-only models have one token fewer, and take neither a language nor a task.
         self.multilingual = self.n_tokens >= 51865
-        first, last = (
-            self.start + 1,
-            self.tokenizer.token_to_id("<|translate|>") if self.multilingual else self.start + 2,
-        )
-        self.languages: dict[str, int] = {self.tokenizer.id_to_token(i)[2:-2]: i for i in range(first, last)}
+        languages = range(self.start + 1, self._special("translate") if self.multilingual else self.start + 2)
+        self.languages = {str(self.tokenizer.id_to_token(token))[2:-2]: token for token in languages}
         self.suppressed = sorted({*(config.get("suppress_tokens") or ()), *range(self.end + 1, self.n_tokens)})
         # A fine-tuned model may keep the heads of a deeper parent, or name none.
         heads = [(layer, head) for layer, head in config.get("alignment_heads") or () if layer < self.n_decoder_layers]
         upper = range(self.n_decoder_layers // 2, self.n_decoder_layers)
         self.alignment_heads = heads or [(layer, head) for layer in upper for head in range(self.n_heads)]
 
+    def _special(self, name: str) -> int:
+        token = self.tokenizer.token_to_id(f"<|{name}|>")
+        if token is None:
+            raise UsageError(f"whisper.model={self.name} has a tokenizer.json without Whisper's token <|{name}|>.")
+        return token
+
     def prompt(self, language: str) -> list[int]:
         """What comes before the text."""
-        task = [self.languages[language], self.tokenizer.token_to_id("<|transcribe|>")] if self.multilingual else []
-        return [self.start, *task, self.tokenizer.token_to_id("<|notimestamps|>")]
+        task = [self.languages[language], self._special("transcribe")] if self.multilingual else []
+        return [self.start, *task, self._special("notimestamps")]
 
     def weight_names(self) -> list[str]:
         return list(self._files)

@@ -2,15 +2,14 @@
 
 import io
 import mmap
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import openvino as ov
-from filelock import FileLock
 
+from turnloom.models.conversion import made_once
 from turnloom.models.hub import cache_dir, model_version
 from turnloom.models.whisper import graphs
 from turnloom.models.whisper.checkpoint import Checkpoint, Floats
@@ -25,21 +24,16 @@ _FORMAT = 3
 
 
 def converted(checkpoint: Checkpoint) -> Path:
-    """The folder of compiled graphs and arrays. One process makes it while the others wait."""
+    """The folder of compiled graphs and arrays."""
     version = model_version(checkpoint.name)
     processor = [graphs.core().get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = stable_hash(_FORMAT, version, ov.get_version(), processor, graphs.weight_limit())
-    folder = cache_dir() / "whisper" / f"{version.replace('/', '--')}-{key[:12]}"
-    if not folder.exists():
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                partial = Path(f"{folder}.partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                _convert_encoder(checkpoint, partial)
-                _convert_decoder(checkpoint, partial)
-                partial.rename(folder)
-    return folder
+
+    def fill(folder: Path) -> None:
+        _convert_encoder(checkpoint, folder)
+        _convert_decoder(checkpoint, folder)
+
+    return made_once(cache_dir() / "whisper" / f"{version.replace('/', '--')}-{key[:12]}", fill)
 
 
 class Graph:

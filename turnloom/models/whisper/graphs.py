@@ -126,9 +126,9 @@ def _likely_range(seen: Statistics) -> tuple[Floats, Floats]:
     After GELU, whose least value is -0.17, most channels are quiet and any may fire as strongly as the others.
     """
     share = 0.99 if seen.low.min() > -0.2 else 0.75
-    low = np.minimum(seen.low, np.quantile(seen.low, 1 - share))
-    high = np.maximum(seen.high, np.quantile(seen.high, share))
-    return np.minimum(low, 0) * _HEADROOM, np.maximum(high, 1e-6) * _HEADROOM
+    low = seen.low.clip(max=min(float(np.quantile(seen.low, 1 - share)), 0))
+    high = seen.high.clip(min=max(float(np.quantile(seen.high, share)), 1e-6))
+    return low * np.float32(_HEADROOM), high * np.float32(_HEADROOM)
 
 
 def _best_step(weight: Floats, least: Floats, variance: Floats) -> Floats:

@@ -36,7 +36,7 @@ def without_loops(words: Sequence[TimedWord]) -> list[TimedWord]:
         for length in range(1, min(_LONGEST_PHRASE, len(kept) // 2) + 1):
             if texts[-length:] == texts[-2 * length : -length]:
                 earlier, later = slice(-2 * length, -length), slice(-length, None)
-                rushed = min(later, earlier, key=lambda part: _typical_ms(kept[part]))
+                rushed = earlier if _typical_ms(kept[earlier]) < _typical_ms(kept[later]) else later
                 if _typical_ms(kept[rushed]) < _RUSHED_MS:
                     del kept[rushed], texts[rushed]
                 break
