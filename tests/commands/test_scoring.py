@@ -165,7 +165,7 @@ def test_wrong_usage(out, write, tmp_path):
         ([{"key": "stranger", "text": ""}], {}, "Is it the right dataset"),
         ([{"id": "x"}], {}, "needs the columns key"),
         ([{"key": moderator["key"], "text": ""}], {"recipes": ["moderator"]}, "need speak"),
-        ([truth(moderator)], {"split": "train"}, "samples of: dual test, moderator test"),
+        ([truth(moderator)], {"split": "train"}, "samples of: moderator test"),
         ([truth(moderator)], {"judge": True}, "needs `replies`"),
         ([{"key": ann["key"], "sot": []}], {}, "Choose one of those"),
     ):

@@ -9,6 +9,7 @@ import pytest
 import turnloom
 from tests import layouts
 from tests.builders import TINY, description, manifest, read_samples
+from tests.model_servers import obedient, serving
 from turnloom.commands.demo_corpora import CALL, CLIP, portrait_video, speak_call
 from turnloom.commands.summary import TooManyFailures
 from turnloom.media.lips import decode_lips
@@ -35,7 +36,8 @@ def check_dataset(out):
     """The format's promises. Returns the samples."""
     about, samples = description(out), read_samples(out)
     tokenizer = load_tokenizer(about["tokenizer"], "")
-    assert [sample["__key__"] for sample in samples] == [row["key"] for row in manifest(out, "samples")]
+    listed = sorted(manifest(out, "samples"), key=lambda row: row["shard"])
+    assert [sample["__key__"] for sample in samples] == [row["key"] for row in listed]
     for shard in manifest(out, "shards"):
         assert hashlib.sha256((out / shard["path"]).read_bytes()).hexdigest() == shard["sha256"]
     for sample in samples:
@@ -131,8 +133,10 @@ def test_voxceleb2_is_recognised_once_however_it_is_repacked(tmp_path):
 
 
 def test_the_demo_shows_a_sample(tmp_path):
-    text = str(turnloom.demo(tmp_path, settings=TINY | {"llm.model": "HuggingFaceTB/SmolLM2-135M-Instruct"}))
-    assert all(expected in text for expected in ("<SOT>", "<SOB>", " lake"))
+    with serving(obedient) as server:
+        text = str(turnloom.demo(tmp_path, settings=TINY | {"llm.url": server.url}))
+    assert all(expected in text for expected in ("<SOT>", "<SOB>", " lake", "Otherwise stay silent", "PASS"))
+    assert text.endswith(f"{tmp_path}/fisher/audit/index.html")
     assert "mp4" in check_dataset(tmp_path / "voxceleb2")[0]
 
 

@@ -3,6 +3,7 @@
 import resource
 import signal
 import subprocess
+from functools import partial
 
 import psutil
 import pytest
@@ -40,7 +41,10 @@ def test_kill_9_of_the_driver_or_a_worker(tones, tmp_path):
 
 
 def test_ctrl_c_leaves_no_process_and_no_port_was_open(tones, built_tones, tmp_path):
-    driver = psutil.Popen(command("build", "table", tones, tmp_path), stderr=subprocess.PIPE, text=True)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background shell's children ignore it.
+    driver = psutil.Popen(
+        command("build", "table", tones, tmp_path), stderr=subprocess.PIPE, text=True, preexec_fn=heed
+    )
     kills.wait_until(lambda: any(tmp_path.glob("cache/annotations/*.commit")))
     family = [driver, *driver.children(recursive=True)]
     assert not [c for process in family for c in process.net_connections() if c.status == psutil.CONN_LISTEN]

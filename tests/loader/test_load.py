@@ -7,21 +7,8 @@ import numpy as np
 import pytest
 
 import turnloom
-from tests.builders import GIVEN, read_samples, tone_calls
-from turnloom.commands.demo_corpora import portrait_video
+from tests.builders import read_samples
 from turnloom.media.lips import decode_lips
-
-
-@pytest.fixture(scope="module")
-def faces(tmp_path_factory):
-    """One call of six seconds in which the first speaker is seen, as two recipes."""
-    folder = tmp_path_factory.mktemp("faces")
-    table = tone_calls(folder, 1, 8)
-    (folder / "face.mp4").write_bytes(portrait_video(np.zeros(6 * 16_000, np.float32)))
-    header, *rows = table.read_text().splitlines()
-    table.write_text("\n".join([f"{header},video", *(f"{row},{'face.mp4' * ('Ann' in row)}" for row in rows)]))
-    turnloom.build("table", table, folder / "out", settings=GIVEN, recipes=["dual", "unified"], workers=1)
-    return folder / "out"
 
 
 def test_samples_equal_the_shards_and_carry_loss_weights(built_tones):
@@ -36,9 +23,9 @@ def test_samples_equal_the_shards_and_carry_loss_weights(built_tones):
         np.testing.assert_allclose([sample["text_weights"], sample["events_weights"]], [text, events], rtol=1e-6)
 
 
-def test_lips_are_normalised_crops_and_absent_things_are_null(faces, built_tones):
-    (stock,) = read_samples(faces, "dual-av/*.tar")
-    (batch,) = turnloom.load([(faces, "dual"), (faces, "unified"), built_tones], batch_size=99, shuffle=False)
+def test_lips_are_normalised_crops_and_absent_things_are_null(seen_call, built_tones):
+    (stock,) = read_samples(seen_call, "dual-av/*.tar")
+    (batch,) = turnloom.load([(seen_call, "dual"), (seen_call, "unified"), built_tones], batch_size=99, shuffle=False)
     seen = batch["key"].index(stock["__key__"])
     assert batch["lips"].shape == (16, 500, 88, 88)
     assert batch["audio"].shape == (16, 500 * 640)
@@ -51,7 +38,9 @@ def test_lips_are_normalised_crops_and_absent_things_are_null(faces, built_tones
     assert not batch["events_weights"][unified].any()
     assert not batch["text_weights"][seen, batch["n_frames"][seen] :].any()
 
-    dropped = [s for s in turnloom.load(faces, recipe="dual", mix={"frame_drop": 0.25}, augment=True) if "lips" in s]
+    dropped = [
+        s for s in turnloom.load(seen_call, recipe="dual", mix={"frame_drop": 0.25}, augment=True) if "lips" in s
+    ]
     assert dropped[0]["lips_valid"][:150].mean() == pytest.approx(0.75, abs=0.12)
 
 
@@ -67,8 +56,8 @@ def test_every_rank_has_as_many_batches_and_no_sample_is_lost(built_tones, world
     assert len(keys) < 12 + world_size
 
 
-def test_datasets_mix_by_weight_and_epochs_differ(built_tones, faces):
-    loader = turnloom.load({built_tones: 6, (faces, "dual"): 8}, lips=False)
+def test_datasets_mix_by_weight_and_epochs_differ(built_tones, seen_call):
+    loader = turnloom.load({built_tones: 6, (seen_call, "dual"): 8}, lips=False)
     epochs = [[sample["key"] + str(sample["n_frames"]) for sample in loader] for _ in range(2)]
     assert [sum(key.endswith("500") for key in keys) for keys in epochs] == [6, 6]
     assert set(Counter(key for keys in epochs for key in keys if key.endswith("500")).values()) == {1}
@@ -82,9 +71,9 @@ def test_torch_workers_share_an_epoch(built_tones):
     assert (parallel[0]["text"].dtype, parallel[0]["audio"].dtype) == (torch.int64, torch.float32)
 
 
-def test_what_cannot_be_loaded_is_named(built_tones, faces, tmp_path):
-    with pytest.raises(turnloom.UsageError, match="Choose one with recipe=: dual, unified"):
-        turnloom.load(faces)
+def test_what_cannot_be_loaded_is_named(built_tones, seen_call, tmp_path):
+    with pytest.raises(turnloom.UsageError, match="Choose one with recipe=: backbone, dual"):
+        turnloom.load(seen_call)
     with pytest.raises(turnloom.UsageError, match="Its splits are: train"):
         turnloom.load(built_tones, "test")
     out = shutil.copytree(built_tones, tmp_path / "out")

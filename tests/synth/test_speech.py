@@ -33,8 +33,9 @@ def take(piper):
 def test_pipers_word_times_agree_with_the_aligner(piper, voice):
     sound = speak(piper, TEXT, voice, 1)
     aligned = load_sphinx().align(sound.samples, spoken_forms(TEXT.split()))
-    errors = np.abs(np.array(sound.words) - [word[:2] for word in aligned])
-    assert sound.given and np.median(errors) < 30 and errors.max() < 130
+    sure = np.array([word.confidence > 0.5 for word in aligned])
+    errors = np.abs(np.array(sound.words) - [word[:2] for word in aligned])[sure]
+    assert sound.given and sure.mean() > 0.9 and np.median(errors) < 30 and errors.max() < 100
 
 
 def test_levels_are_matched(take):

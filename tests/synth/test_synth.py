@@ -82,10 +82,12 @@ def test_new_voices_or_timeline_write_no_script(pair, tmp_path):
     assert not run(out, 2, settings, recipes=["moderator", "dual"])[1] and digests(out) == digests(pair[0])
     (tmp_path / "noise").mkdir()
     soundfile.write(tmp_path / "noise/hum.wav", np.random.default_rng(0).normal(0, 0.1, 32_000), 16_000)
-    (tmp_path / "one.csv").write_text("voice\nen_US-john-medium\n")
-    changes = {"tts.voices": tmp_path / "one.csv", "timeline.noise": tmp_path / "noise", "timeline.snr_db": 20}
+    (tmp_path / "men.csv").write_text("voice\nen_US-bryce-medium\nen_US-norman-medium\n")
+    changes = {"tts.voices": tmp_path / "men.csv", "timeline.noise": tmp_path / "noise", "timeline.snr_db": 20}
     assert not run(out, 1, settings | changes)[1]
-    assert {row["person"] for row in manifest(out, "speakers")} == {"en_US-john-medium"}
+    voices = {row["person"] for row in manifest(out, "speakers")}
+    assert voices < {"en_US-bryce-medium", "en_US-norman-medium"}
+    assert all(voice in (out / "README.md").read_text() for voice in voices)
     (sample,) = read_samples(out)
     assert 20 * np.log10(sample["flac"][:6000].std()) == pytest.approx(-26 - 20, abs=1)
 

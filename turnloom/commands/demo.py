@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from turnloom.commands.auditing import Report, audit
 from turnloom.commands.building import build
 from turnloom.commands.demo_corpora import CALL, CLIP, FILES
 from turnloom.commands.options import Options, Path
 from turnloom.commands.summary import Summary
+from turnloom.commands.synthesis import synth
 from turnloom.loader.dataset import open_dataset
 from turnloom.loader.epochs import load
 from turnloom.models.tokenizer import load_tokenizer
@@ -21,16 +23,20 @@ from turnloom.storage.ownership import claim, is_finished, publishing
 from turnloom.storage.sources import absolute
 from turnloom.storage.store import Store
 
+_ROLE_PLAY = {"synth.seconds": 20, "synth.max_speakers": 3, "synth.contrast": 0, "split.test": 0}
+
 
 @dataclass(frozen=True)
 class Demo:
-    """The summary of each corpus's build, and the streams of one sample as text."""
+    """Each dataset's summary, a role-play and one sample's streams as text, and the audit of the call."""
 
     summaries: dict[str, Summary]
+    role_play: str
     streams: str
+    report: Report | str
 
     def __str__(self) -> str:
-        return "\n\n".join([*map(str, self.summaries.values()), self.streams])
+        return "\n\n".join(map(str, [*self.summaries.values(), self.role_play, self.streams, self.report]))
 
 
 def _speak_corpora(store: Store) -> None:
@@ -59,8 +65,18 @@ def _streams(out: str) -> Iterator[str]:
         yield f"{frame:>6}{frame * FRAME_MS / 1000:>9.2f}  {text:<16}{event}"
 
 
+def _role_play(out: str) -> Iterator[str]:
+    """The role, and each chunk that holds words or a decision to speak."""
+    for sample in load(out, shuffle=False, recipe="moderator", rank=0, world_size=1):
+        yield sample["role"]
+        for chunk in sample["chunks"]:
+            reply = f"  <SOT> {chunk['reply']}" if chunk["speak"] else ""
+            if chunk["transcript"] or reply:
+                yield f"{chunk['end_ms'] / 1000:>6.2f}  {' | '.join(chunk['transcript'].splitlines())}{reply}"
+
+
 def demo(out: Path, **options: Any) -> Demo:
-    """Speaks a call and a clip into `out`/corpora, and builds `out`/fisher and `out`/voxceleb2. See `Options`."""
+    """Speaks a call and a clip into `out`/corpora, builds them and a role-play, and audits the call. See `Options`."""
     chosen = Options(**options)
     chosen.resolve(Settings())
     if chosen.dry_run:
@@ -68,4 +84,8 @@ def demo(out: Path, **options: Any) -> Demo:
     root = absolute(out)
     _speak_corpora(Store(f"{root}/corpora"))
     summaries = {c: build(c, f"{root}/corpora/{c}", f"{root}/{c}", **options) for c in ("fisher", "voxceleb2")}
-    return Demo(summaries, "\n".join(_streams(f"{root}/fisher")))
+    short = {"settings": {**_ROLE_PLAY, **(chosen.settings or {})}}
+    summaries["synth"] = synth(f"{root}/synth", 1, **options | short)
+    shown = _role_play(f"{root}/synth"), _streams(f"{root}/fisher")
+    role_play, streams = map("\n".join, shown)
+    return Demo(summaries, role_play, streams, audit(f"{root}/fisher", workers=chosen.workers))

@@ -11,6 +11,7 @@ from turnloom import __version__
 from turnloom.commands.summary import Summary, hours, input_totals
 from turnloom.manifests import CARD, DATASET, FORMAT_VERSION, dataset
 from turnloom.manifests.card import card
+from turnloom.manifests.features import front_matter
 from turnloom.manifests.layout import plan_shards, written
 from turnloom.manifests.mixes import with_banks, with_conditions
 from turnloom.media.noise import list_noise
@@ -140,7 +141,7 @@ def _rebuild(store: Store, catalogue: Catalogue, runner: Runner, fingerprint: st
         }
         description = _description(catalogue, labelled[0].special_tokens) | outcome
         for name in cards:
-            store.write(name, card(description).encode())
+            store.write(name, (front_matter((p.path, p.split) for p in plans) + card(description)).encode())
         dataset.write_description(store, description)
 
 

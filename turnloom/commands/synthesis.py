@@ -125,13 +125,15 @@ def synth(out: Path, conversations: int, **options: Any) -> Summary:
         tokens = library.tokens(outcome)
         rejects = [*outcome.rejects, *(reject for result in results for reject in result.rejects)]
         models = {"llm": library.models, "tokens": tokens, "tts": studio.version, "rhythm": vars(studio.rhythm)}
+        entries = sorted((entry for result in results for entry in result.entries), key=lambda entry: entry.id)
+        voices = sorted({person for entry in entries for person in entry.persons})
         catalogue = Catalogue(
             corpus="synth",
             items=conversations,
             settings=settings,
             recipes=chosen.recipe_names or default_recipes("synth"),
-            models=plain(models | {"words": words_version(settings)}),
-            entries=tuple(sorted((entry for result in results for entry in result.entries), key=lambda e: e.id)),
+            models=plain(models | {"voices": voices, "words": words_version(settings)}),
+            entries=tuple(entries),
             rejects=tuple(sorted(rejects, key=lambda reject: (reject.item, reject.stage, reject.detail))),
             notes=(
                 f"The language model read {tokens['prompt']:,} tokens and wrote {tokens['completion']:,}.",

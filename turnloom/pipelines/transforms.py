@@ -22,6 +22,14 @@ class RunTask(beam.DoFn):
         os.environ.update(self._places)
 
     def process(self, ticket: Ticket) -> Iterator[str]:
+        try:
+            self._run(ticket)
+        except TurnloomError as error:
+            # Beam edits what it catches, and the driver needs the error as it was.
+            raise RuntimeError(str(error)) from None
+        yield ticket.outcome
+
+    def _run(self, ticket: Ticket) -> None:
         pool = shared_pool(self._pool, self._workers)
         outcome = pool.run(ticket)
         if isinstance(outcome, TurnloomError) and self._pool != CLUSTER:
@@ -30,7 +38,6 @@ class RunTask(beam.DoFn):
         Store(ticket.root).write(ticket.outcome, pickle.dumps(outcome))
         if isinstance(outcome, TurnloomError):
             raise outcome
-        yield ticket.outcome
 
 
 def add_phase(

@@ -17,7 +17,8 @@ print("piper" in sys.modules, "torch" in sys.modules)
 def test_two_workers_on_an_old_processor_convert_once_and_hear_correctly(checkpoint, sentences, tmp_path):
     """AVX2 has neither bfloat16 nor VNNI, so full 8-bit weights would saturate."""
     np.save(tmp_path / "speech.npy", np.concatenate(list(sentences.values())))
-    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2", "TURNLOOM_CACHE": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    environment = {**os.environ, "TURNLOOM_CACHE": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    environment |= dict.fromkeys(("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA"), "AVX2")
     command = [sys.executable, "-c", SCRIPT, checkpoint.name, tmp_path / "speech.npy"]
     workers = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     texts, imports = zip(*(worker.communicate()[0].splitlines() for worker in workers), strict=True)

@@ -61,7 +61,7 @@ def test_one_word_is_enough(whisper):
 
 def test_a_clip_may_fill_the_window_but_not_exceed_it(whisper, sentences):
     text, speech = next(iter(sentences.items()))
-    clip = np.pad(speech, (0, 480_000 - len(speech)))
+    clip = np.pad(speech, (3200, 476_800 - len(speech)))
     assert said(whisper.transcribe([clip], "en")[0]) == plain(text)
     with pytest.raises(ValueError, match="longer than 30 s"):
         whisper.transcribe([np.append(clip, clip[:1])], "en")
