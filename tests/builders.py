@@ -4,7 +4,9 @@ import csv
 import hashlib
 import io
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -44,6 +46,11 @@ def tone_calls(folder, calls=3, seconds=20):
 def command(*arguments, settings=GIVEN):
     options = [f"--set={key}={value}" for key, value in settings.items()]
     return [sys.executable, "-m", "turnloom", *map(str, arguments), *options]
+
+
+def server_program(name):
+    """From `make servers`, or else on PATH."""
+    return shutil.which(name, path=Path(__file__).parents[1] / ".servers/bin") or shutil.which(name)
 
 
 def manifest(out, name):

@@ -1,11 +1,10 @@
 import json
-import shutil
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
+from tests.builders import server_program
 from tests.distributed.servers import free_ports, process
 from tests.end_to_end.kills import wait_until
 
@@ -28,7 +27,7 @@ def use_s3(monkeypatch, port, secret=SECRET):
 @pytest.fixture(scope="session")
 def seaweed(tmp_path_factory, tones):
     """The port of a SeaweedFS S3 server whose bucket `data` holds the table `in/table.csv`."""
-    weed = shutil.which("weed") or shutil.which("weed", path=Path(sys.prefix).parent / ".servers/bin")
+    weed = server_program("weed")
     if not weed:
         pytest.skip("run `make servers` to test against SeaweedFS")
     folder = tmp_path_factory.mktemp("seaweed")

@@ -1,8 +1,6 @@
-"""Against llama.cpp's own server. Put `llama-server` on PATH, or name it in TURNLOOM_TEST_LLAMA."""
+"""Against llama.cpp's own server."""
 
 import json
-import os
-import shutil
 import socket
 import subprocess
 import time
@@ -12,6 +10,7 @@ import httpx2
 import numpy as np
 import pytest
 
+from tests.builders import server_program
 from turnloom.models.llm import Request
 from turnloom.models.llm.convert import Weights, description
 from turnloom.models.llm.openai import OpenAiLlm
@@ -23,8 +22,8 @@ from turnloom.synth.writing import Commission, write_script
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "dummy-key"
-PROGRAM = shutil.which(os.environ.get("TURNLOOM_TEST_LLAMA", "llama-server"))
-pytestmark = pytest.mark.skipif(not PROGRAM, reason="llama.cpp is not installed")
+PROGRAM = server_program("llama-server")
+pytestmark = pytest.mark.skipif(not PROGRAM, reason="run `make servers` to test against llama.cpp")
 
 
 def write_gguf(path):

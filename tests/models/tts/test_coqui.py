@@ -37,7 +37,8 @@ def save_encoder(folder):
     from TTS.encoder.utils.generic_utils import setup_encoder_model
 
     shape = {"model_name": "lstm", "input_dim": 80, "proj_dim": 8, "lstm_dim": 16, "num_lstm_layers": 1}
-    config = SpeakerEncoderConfig(model_params=shape | {"use_lstm_with_projection": True})
+    training = dict.fromkeys(("num_classes_in_batch", "num_utter_per_class", "num_loader_workers"), 1)
+    config = SpeakerEncoderConfig(model_params=shape | {"use_lstm_with_projection": True}, **training)
     torch.save({"model": setup_encoder_model(config).state_dict()}, folder / "encoder.pth")
     config.save_json(folder / "encoder.json")
     return {
@@ -47,7 +48,7 @@ def save_encoder(folder):
 
 
 def test_a_models_own_speakers(tmp_path):
-    settings = save_vits(tmp_path, ["ann", "bob"], use_speaker_embedding=True, num_speakers=2)
+    settings = save_vits(tmp_path, ["ann", "bob"], use_speaker_embedding=True)
     tts, (ann, bob) = load_tts(settings), load_voices(settings)
     assert tts.version([ann.speaker, bob.speaker]).startswith("coqui ")
     first, again, retake = (tts.say(TEXT, ann.speaker, 1, attempt) for attempt in (0, 0, 1))
