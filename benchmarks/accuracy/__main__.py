@@ -7,13 +7,13 @@ from pathlib import Path
 
 import turnloom  # noqa: F401  Switches telemetry off before a model library is imported.
 
-SECTIONS = ("words", "speed", "cross-validation", "robustness", "backchannels")
+SECTIONS = ("words", "speed", "cross-validation", "robustness", "backchannels", "lips", "chunks", "audit")
 
 
 def main() -> None:
     # One native thread, as in a worker. The libraries read this when they are imported.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    from benchmarks.accuracy import backchannels, fit, robustness, word_times
+    from benchmarks.accuracy import audit, backchannels, chunks, fit, lips, robustness, word_times
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of real recordings")
@@ -28,6 +28,9 @@ def main() -> None:
         "cross-validation": fit.report,
         "robustness": robustness.report,
         "backchannels": backchannels.report,
+        "lips": lips.report,
+        "chunks": chunks.report,
+        "audit": audit.report,
     }
     for section in arguments.sections:
         print(f"## {section.capitalize()}\n\n{reports[section](arguments.data)}\n", flush=True)

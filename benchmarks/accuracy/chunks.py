@@ -12,6 +12,7 @@ import numpy as np
 
 import turnloom
 from benchmarks.accuracy.dialogue_acts import Dialogue, ami_meetings, switchboard_calls
+from benchmarks.accuracy.measures import table
 from turnloom.annotators.turns import label_turns
 from turnloom.loader.chunks import rechunk
 from turnloom.recipes.drafts import Material
@@ -22,6 +23,7 @@ from turnloom.schemas.labels import Span
 from turnloom.schemas.settings import Settings
 
 Record = dict[str, Any]
+_MODES = ("random", "boundary", "fixed")
 
 
 def records(dialogues: Iterable[Dialogue]) -> Iterator[Record]:
@@ -45,15 +47,16 @@ def length_auc(samples: Sequence[Record], seed: int, mode: str = "random") -> fl
     return float(1 - below / len(others))
 
 
-def main(data: str, *built: str) -> None:
-    sets = {"AMI": list(records(ami_meetings(Path(data)))), "Switchboard": list(records(switchboard_calls(Path(data))))}
-    sets |= {out: list(turnloom.load(out, recipe="moderator", shuffle=False)) for out in built}
+def report(data: Path, *built: Path) -> str:
+    sets = {"AMI": list(records(ami_meetings(data))), "Switchboard": list(records(switchboard_calls(data)))}
+    sets |= {str(out): list(turnloom.load(out, recipe="moderator", shuffle=False)) for out in built}
+    rows = []
     for name, samples in sets.items():
         onsets = sum(chunk["speak"] and chunk["scored"] for sample in samples for chunk in sample["chunks"])
-        for mode in ("random", "boundary", "fixed"):
-            aucs = [length_auc(samples, seed, mode) for seed in range(10)]
-            print(f"{name}, {onsets} onsets, {mode}: {np.mean(aucs):.3f} ({min(aucs):.3f} to {max(aucs):.3f})")
+        aucs = (np.mean([length_auc(samples, seed, mode) for seed in range(10)]) for mode in _MODES)
+        rows.append([name, onsets, *(f"{auc:.2f}" for auc in aucs)])
+    return table(["Data", "Onsets", *(f"`{mode}`" for mode in _MODES)], rows)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(report(*map(Path, sys.argv[1:])))

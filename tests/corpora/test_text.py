@@ -19,7 +19,7 @@ def test_files_and_lines(tmp_path, read):
         "b.jsonl#1": ((), "dev", "é"),
         "b.jsonl#3": ((), None, "two"),
     }
-    assert [reject.reason for reject in rejects.values()] == ["bad_row", "bad_row", "no_text", "bad_encoding"]
+    assert [reject.reason for reject in rejects.values()] == ["bad_row", "bad_encoding", "no_text", "bad_encoding"]
     assert "b.jsonl:4" in rejects["b.jsonl#4"].detail
 
 

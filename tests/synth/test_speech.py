@@ -38,6 +38,14 @@ def test_pipers_word_times_agree_with_the_aligner(piper, voice):
     assert sound.given and sure.mean() > 0.9 and np.median(errors) < 30 and errors.max() < 100
 
 
+def test_a_long_rest_between_sentences_is_shortened(piper):
+    text = "Right, that's decided. We will prioritize our tasks."
+    sound = speak(piper, text, Voice(JOHN), 1)
+    aligned = load_sphinx().align(sound.samples, spoken_forms(text.split()))
+    assert 300 < sound.words[3].start_ms - sound.words[2].end_ms < 500
+    assert [word.start_ms for word in sound.words] == pytest.approx([word.start_ms for word in aligned], abs=100)
+
+
 def test_levels_are_matched(take):
     for gain in (0.02, 1):
         sound = finish(replace(take, samples=take.samples * gain), TEXT)

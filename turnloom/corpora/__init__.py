@@ -31,6 +31,8 @@ READERS_VERSION = "1"
 """Changes whenever an unchanged item would be read differently."""
 
 _FILES_DESCRIBED = 5000
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+"""From a file name in another encoding, or from half of a pair in JSON."""
 
 
 class Reader(Protocol):
@@ -78,12 +80,29 @@ def list_corpus(name: str, root: str, settings: Settings) -> Iterator[Unit | Rej
 
 def read_item(name: str, item: Item) -> Conversation:
     """Raises BadInput."""
-    return CORPORA[name].read(item)
+    conversation = CORPORA[name].read(item)
+    texts = [conversation.text]
+    for track in conversation.tracks:
+        texts += [track.speaker, track.person, track.role, *(line.text for line in track.lines or ())]
+    if bad := next((text for text in texts if text and _SURROGATE.search(text)), None):
+        file = next(iter(item.files.values()))
+        raise BadInput("bad_encoding", f"{file}: {bad[:100]!r} is not Unicode text; save it as UTF-8")
+    return conversation
+
+
+def _well_named(unit: Unit) -> Iterator[Unit | Reject]:
+    if bad := [item for item in unit.items if _SURROGATE.search(item.id)]:
+        yield from (Reject(item.id, "list", "bad_encoding", f"{item.id}: the name is not UTF-8") for item in bad)
+        items = tuple(item for item in unit.items if item not in bad)
+        yield from [Unit(items[0].id, items)] if items else []
+    else:
+        yield unit
 
 
 def _entries(reader: Reader, root: str, settings: Settings) -> Iterator[Unit | Reject]:
     try:
-        yield from reader.list_items(root, settings)
+        for entry in reader.list_items(root, settings):
+            yield from _well_named(entry) if isinstance(entry, Unit) else [entry]
     except BadInput as error:  # A table that the whole listing depends on.
         raise UsageError(error.detail) from error
 

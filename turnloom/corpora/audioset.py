@@ -10,7 +10,7 @@ from turnloom.formats.tables import read_table
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Conversation, Item, Reject, Source, Track, Unit
 from turnloom.schemas.settings import Settings
-from turnloom.storage.sources import absolute, read_text, stat, walk
+from turnloom.storage.sources import TABLE_MB, absolute, read_text, stat, walk
 
 LAYOUT = "clips named by their YouTube ids, with the *_segments.csv files and class_labels_indices.csv"
 PATTERN = re.compile(r"/(eval|(?:un)?balanced_train)_segments\.csv$")
@@ -53,7 +53,7 @@ def _read_segments(
 ) -> int:
     """Fills in the `captions` and `splits` of the clips that are there. Returns how many are not."""
     absent = 0
-    for found in _SEGMENT.finditer(read_text(table)):
+    for found in _SEGMENT.finditer(read_text(table, TABLE_MB)):
         if (clip := found[1]) not in clips:
             absent += 1
             continue

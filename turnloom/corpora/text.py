@@ -46,7 +46,7 @@ def read(item: Item) -> Conversation:
     if text and source.path.lower().endswith(_JSON_LINES):
         with parsing(replace(source, member=item.id.rpartition("#")[2]), "bad_row"):
             record = json.loads(text)
-            text = (record["text"] or "").encode().decode()  # JSON can hold half of a surrogate pair.
+            text = (record["text"] or "").strip()
             split = SPLIT_NAMES.get(str(record.get("split")).lower())
     if "\0" in text:
         raise BadInput("bad_encoding", f"{source}: not UTF-8 text; save it as UTF-8")

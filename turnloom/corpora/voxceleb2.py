@@ -13,7 +13,7 @@ from turnloom.formats.tables import read_table
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Conversation, Item, Reject, Source, Track, Unit
 from turnloom.schemas.settings import Settings
-from turnloom.storage.sources import absolute, read_bytes, stat, walk
+from turnloom.storage.sources import TABLE_MB, absolute, read_bytes, stat, walk
 
 LAYOUT = "id<nnnnn>/<YouTube id>/<nnnnn>.mp4 or .m4a at any depth, as under dev/mp4 and test/aac"
 PATTERN = re.compile(r"/id\d{5}/[^/]+/\d{5}\.(?:mp4|m4a|wav|flac)$")
@@ -72,7 +72,7 @@ def _unpack(packed: list[bytes]) -> tuple[dict[str, Source], str | None]:
 def _read_list(path: str) -> dict[str, str]:
     """Each listed video's clip numbers, joined by spaces."""
     try:
-        content = read_bytes(stat(absolute(path)))
+        content = read_bytes(stat(absolute(path)), TABLE_MB)
         text = (gzip.decompress(content) if path.endswith(".gz") else content).decode("utf-8-sig")
     except (BadInput, gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError) as error:
         raise BadInput("bad_list", f"voxceleb2.list: cannot read {path} ({error})") from error

@@ -7,7 +7,7 @@ from turnloom.formats.names import field
 from turnloom.formats.tables import parse_ms
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Line, Source
-from turnloom.storage.sources import read_text
+from turnloom.storage.sources import TABLE_MB, read_text
 
 
 def ctm_line(owner: str, word: str, start_ms: int, end_ms: int, confidence: float) -> str:
@@ -18,7 +18,7 @@ def ctm_line(owner: str, word: str, start_ms: int, end_ms: int, confidence: floa
 def read_ctm(source: Source) -> dict[tuple[str, str], list[Line]]:
     """A line for each word, in order of time, by conversation and by speaker or channel. Raises BadInput."""
     words: defaultdict[tuple[str, str], list[Line]] = defaultdict(list)
-    for number, text in enumerate(read_text(source).splitlines(), 1):
+    for number, text in enumerate(read_text(source, TABLE_MB).splitlines(), 1):
         fields = text.split()
         if not fields or fields[0].startswith(";;"):
             continue

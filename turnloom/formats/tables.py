@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from turnloom.schemas.clock import to_ms
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Source
-from turnloom.storage.sources import read_text
+from turnloom.storage.sources import TABLE_MB, read_text
 
 _DELIMITERS = ",\t;|"
 _HEADER_WITHIN_LINES = 50
@@ -46,7 +46,7 @@ def read_table(source: Source, required: Sequence[str]) -> Iterator[Row]:
 
     Raises BadInput if there is no such line, or if rows cannot be told apart.
     """
-    text = read_text(source)
+    text = read_text(source, TABLE_MB)
     if source.path.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(r"\s*\{", text):
         return _json_rows(source, text, required)
     lines = io.StringIO(text, newline=None).readlines()

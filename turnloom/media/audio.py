@@ -65,11 +65,13 @@ def _timed_frames(stream: av.AudioStream, container: av.container.InputContainer
     origin = (container.start_time or 0) / av.time_base
     to_float = av.AudioResampler("fltp", rate=rate)
     position = 0
+    known = container.format.name not in _ESTIMATED_LENGTH
+    declared = float(stream.duration * stream.time_base) if known and stream.duration and stream.time_base else 0
     for frame in container.decode(stream):
         jump = 0 if frame.time is None else round((frame.time - origin) * rate) - position
         if position and abs(jump) < _JITTER_S * rate:
             jump = 0
-        if position + jump > MAX_HOURS * 3600 * rate:
+        if max(declared, (position + jump) / rate) > MAX_HOURS * 3600:
             raise BadInput("too_long", f"{source}: runs past the limit of {MAX_HOURS} hours")
         for converted in to_float.resample(frame):
             planes = np.asarray(converted.to_ndarray()[:, max(-jump, 0) :], np.float32)
@@ -79,10 +81,8 @@ def _timed_frames(stream: av.AudioStream, container: av.container.InputContainer
             jump = 0
     if position == 0:
         raise BadInput("empty_file", f"{source}: holds no samples")
-    if stream.duration and stream.time_base and container.format.name not in _ESTIMATED_LENGTH:
-        declared = float(stream.duration * stream.time_base)
-        if position / rate < declared - _SHORTFALL_S:
-            raise BadInput("truncated_file", f"{source}: ends at {position / rate:.1f} s of {declared:.1f} s")
+    if position / rate < declared - _SHORTFALL_S:
+        raise BadInput("truncated_file", f"{source}: ends at {position / rate:.1f} s of {declared:.1f} s")
 
 
 def _blocks(frames: Iterable[Planes]) -> Iterator[Planes]:

@@ -61,6 +61,11 @@ class Reject:
     detail: str
     kind: Literal["error", "filter", "part"] = "error"
 
+    def __post_init__(self) -> None:
+        """What is rejected may be text that is not Unicode, and the reject must still be written."""
+        for name in ("item", "detail"):
+            object.__setattr__(self, name, getattr(self, name).encode(errors="backslashreplace").decode())
+
     @classmethod
     def of(cls, item: str, stage: str, error: BadInput) -> Self:
         return cls(item, stage, error.reason, error.detail, "filter" if isinstance(error, Filtered) else "error")

@@ -23,7 +23,9 @@ OUT_NAMES = ("cache", "shards", "manifests", "audit", "dataset.json")
 
 _CHUNK_BYTES = 1 << 22
 _HEADER_BYTES = 1 << 12
-MAX_TEXT_BYTES = 1 << 31
+TRANSCRIPT_MB = 64
+TABLE_MB = 2048
+"""The largest file that is read whole: one recording's, and one that covers a corpus."""
 
 
 def _is_litter(name: str) -> bool:
@@ -129,17 +131,15 @@ def _chunks(source: Source) -> Iterator[bytes]:
             yield chunk
 
 
-def read_bytes(source: Source) -> bytes:
-    if source.size > MAX_TEXT_BYTES:
-        raise BadInput(
-            "too_large", f"{source}: is over the limit of {MAX_TEXT_BYTES >> 20} MB for a table or transcript"
-        )
+def read_bytes(source: Source, limit_mb: int = TRANSCRIPT_MB) -> bytes:
+    if source.size > limit_mb << 20:
+        raise BadInput("too_large", f"{source}: is over the limit of {limit_mb:,} MB for such a file")
     return b"".join(_chunks(source))
 
 
-def read_text(source: Source) -> str:
+def read_text(source: Source, limit_mb: int = TRANSCRIPT_MB) -> str:
     try:
-        return read_bytes(source).decode("utf-8-sig")
+        return read_bytes(source, limit_mb).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadInput("bad_encoding", f"{source}: not UTF-8 text ({error}); save it as UTF-8") from error
 

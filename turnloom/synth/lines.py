@@ -112,7 +112,8 @@ class LineWriter:
         parts = [f"Some {plan.group} are discussing {plan.topic}."]
         if first.act == "reply":
             parts[0] += f" {first.speaker} is their {plan.role.title}. {plan.role.persona}"
-            task = f"{first.speaker} must {CUES[self.turns[-1].act].response}"
+            cue = self.turns[-1]
+            task = f'{first.speaker} replies to "{cue.text}" and must {CUES[cue.act].response}'
         else:
             task = f"{first.speaker} {self._fill(CUES[first.act].does, first)}"
         if self.turns:
@@ -154,17 +155,19 @@ class LineWriter:
     def _check_act(self, beat: Beat, text: str) -> None:
         """The line must do what was planned, and nothing else that the role would have to answer."""
         assistant = self.plan.assistant.name
+        opener = tidy(self._opener(beat))
+        if opener and not opener.endswith(".") and len(text.split()) < len(opener.split()) + 1 + (beat.act == "reply"):
+            raise BadInput("off_plan", f"the line {text!r} says nothing after its opening")
         if beat.act == "reply":
             return
         named = bool(re.search(rf"\b{assistant}\b", text))
         expected = {"addressed": calls(text, assistant), "mention": named and not calls(text, assistant)}
-        opener = self._opener(beat)
         chance = signs_in(text) - {beat.act} - ({"question"} if beat.act == "aside" else set())
         faults = (
             not expected.get(beat.act, not named),
             beat.act == "aside" and not calls(text, beat.other),
             CUES[beat.act].asks and "?" not in text,
-            not text.lower().startswith(tidy(opener).lower()),
+            not text.lower().startswith(opener.lower()),
             not self.plan.role.speaks(beat.act) and chance.intersection(self.plan.watched),
         )
         if any(faults):

@@ -29,11 +29,15 @@ _SILENT = 10 ** (-60 / 20)
 _MS_PER_LETTER = 30, 120
 _SPARE_MS = 350
 _LONGEST_PAUSE_MS = 1200
+_KEPT_MS = 220
+"""Of either end of a pause between sentences."""
 _WEAK = 0.15
 _SQUEEZED_MS_PER_LETTER = 16
 _PROBE = "We were all away on a long warm morning in May."
 _FEMALE_HZ = 165
 _ALIGNING = threading.Lock()
+
+Hops = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def _levels(samples: Samples) -> NDArray[np.float32]:
     return hops.std(axis=1)
 
 
-def _check_sound(loud: NDArray[np.intp], text: str) -> None:
+def _check_sound(loud: Hops, text: str) -> None:
     """`loud` lists the audible hops."""
     letters = len("".join(spoken_forms(text.split())))
     lasts_ms = (loud[-1] + 1 - loud[0]) * _HOP_MS
@@ -62,7 +66,7 @@ def _check_sound(loud: NDArray[np.intp], text: str) -> None:
         raise BadInput("silent_speech", f"it stops for {pause_ms} ms")
 
 
-def _aligned(samples: Samples, loud: NDArray[np.intp], text: str) -> list[Span]:
+def _aligned(samples: Samples, loud: Hops, text: str) -> list[Span]:
     """An engine that gives no times may also have said something else, so the aligner must find the words."""
     spoken = spoken_forms(text.split())
     with _ALIGNING:
@@ -84,7 +88,7 @@ def _aligned(samples: Samples, loud: NDArray[np.intp], text: str) -> list[Span]:
     return [Span(word.start_ms, word.end_ms) for word in words]
 
 
-def _fitted(words: list[Span], loud: NDArray[np.intp]) -> list[Span]:
+def _fitted(words: list[Span], loud: Hops) -> list[Span]:
     """A synthesiser counts some of a pause as the word next to it, and some of the word as the pause."""
     first, last = int(loud[0]) * _HOP_MS, int(loud[-1] + 1) * _HOP_MS
     breaks = [n for n, (word, after) in enumerate(pairwise(words), 1) if after.start_ms > word.end_ms]
@@ -100,6 +104,18 @@ def _fitted(words: list[Span], loud: NDArray[np.intp]) -> list[Span]:
     return fitted
 
 
+def _tightened(samples: Samples, loud: Hops, words: list[Span]) -> tuple[Samples, Hops, list[Span]]:
+    """Some voices rest for over a second between sentences, which would read as the end of the turn."""
+    for after in reversed(range(1, len(words))):
+        first, last = (ms // _HOP_MS for ms in (words[after - 1].end_ms + _KEPT_MS, words[after].start_ms - _KEPT_MS))
+        if first < last:
+            samples = np.delete(samples, slice(first * _HOP, last * _HOP))
+            loud = np.where(loud >= last, loud - (last - first), loud)
+            cut_ms = (last - first) * _HOP_MS
+            words[after:] = [Span(start - cut_ms, end - cut_ms) for start, end in words[after:]]
+    return samples, loud, words
+
+
 def finish(take: Take, text: str, pitch: float = 1.0) -> Spoken:
     """Raises BadInput for a take that is silent, cut short or garbled."""
     rate = take.rate * pitch  # Played faster, it is higher.
@@ -108,13 +124,13 @@ def finish(take: Take, text: str, pitch: float = 1.0) -> Spoken:
     if not np.isfinite(levels).all() or levels.max() < _SILENT:
         raise BadInput("silent_speech", "it is silent")
     loud = np.flatnonzero(levels > _AUDIBLE * np.sort(levels)[-5])
-    _check_sound(loud, text)
     samples *= np.float32(LEVEL / np.sqrt(np.square(levels[loud]).mean()))
     samples *= np.float32(headroom(samples))
     if take.words:
         in_ms = [Span(*(round(1000 * time / rate) + 2 * MARGIN_MS for time in word)) for word in take.words]
-        words = _fitted(in_ms, loud)
-    else:
+        samples, loud, words = _tightened(samples, loud, _fitted(in_ms, loud))
+    _check_sound(loud, text)
+    if not take.words:
         words = _aligned(samples, loud, text)
     start = max(min(words[0].start_ms, int(loud[0]) * _HOP_MS) - MARGIN_MS, 0)
     samples = samples[
