@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.speed.measure import HEADER, TURNLOOM, Row, timed
+from benchmarks.speed.measure import TURNLOOM, Row, timed
 from turnloom.exports import FORMATS
 from turnloom.manifests import DATASET, FORMAT_VERSION
 from turnloom.manifests.tables import manifest_path, to_table, write_manifest
@@ -92,4 +92,4 @@ def rows(data: Path, work: Path, formats: Sequence[str] = ("ctm", "csv")) -> lis
 if __name__ == "__main__":
     # Moshi's uncompressed audio would take 1.5 TB.
     chosen = sys.argv[2:] or [name for name in FORMATS if name != "moshi"]
-    print(HEADER, *rows(Path(), Path(sys.argv[1]).absolute(), chosen), sep="\n")
+    print(*rows(Path(), Path(sys.argv[1]).absolute(), chosen), sep="\n")

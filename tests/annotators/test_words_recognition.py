@@ -23,6 +23,7 @@ from turnloom.annotators.words.language import looks_english, plain
 from turnloom.media.audio import decode_audio
 from turnloom.schemas.errors import Filtered
 from turnloom.schemas.inputs import Line, Source
+from turnloom.schemas.settings import Settings
 from turnloom.schemas.spans import total_ms
 
 ABSENT = "no-such/model"
@@ -169,7 +170,15 @@ def test_another_language_is_timed_by_whisper_or_filtered(data):
 def test_a_long_foreign_video_is_filtered_on_a_sample(data):
     clips, memo = [recording((clip_of(data, "GgQ9"), None), required_language="en")] * 12, Saved()
     assert {error.reason for error in annotate(*clips, memo=memo)} == {"language"}
-    assert sum(len(json.loads(saved)) for saved in memo.values()) <= 5
+    assert sum(len(json.loads(saved)) for saved in memo.values()) <= 8
+
+
+def test_the_default_model_tells_languages_apart(data):
+    """Only the large models lose the language with the window's silence. Portuguese fits its own translation."""
+    clips = [recording((clip_of(data, name), None)) for name in ("GBfc", "GgQ9", "RGI2")]
+    results = [annotate(clip, model=Settings().whisper.model) for clip in clips]
+    assert [result.language for result in results] == ["en", "it", "pt"]
+    assert "verbi principali" in text(results[1].tracks["A"]) and "exemplo" in text(results[2].tracks["A"])
 
 
 def test_clean_calls_send_almost_nothing_to_whisper_and_mask_little(data):

@@ -75,7 +75,7 @@ class Channel:
     noises: list[Span] = field(default_factory=list)
     doubtful: list[Span] = field(default_factory=list)
     transcribed: bool = False
-    whisper_ms: int = 0
+    to_whisper: list[Span] = field(default_factory=list)
 
     @property
     def shared(self) -> bool:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from turnloom.annotators.words.align import fit
 from turnloom.annotators.words.clips import WINDOW_MS, Clip, clip_spans, one_window
 from turnloom.annotators.words.drafts import Channel, Utterance
@@ -17,6 +19,7 @@ _WORTH_A_CALL_MS = 400
 _WORTH_A_SECOND_CALL_MS = 1200
 _WORTH_A_PLACE_MS = 200
 _GOOD_FIT = 0.8
+_ENGLISH_FIT, _ENGLISH_BELIEF = 0.75, 0.84
 
 Heard = dict[Clip, tuple[Recognised, Utterance | None]]
 
@@ -28,13 +31,15 @@ def recognise_speech(conversations: Sequence[Sequence[Channel]], recogniser: Rec
     """
     channels = [channel for conversation in conversations for channel in conversation]
     whole = [clip for channel in channels if not channel.transcribed for clip in _all_speech(channel)]
-    heard = _hear(recogniser, _sample(whole)) if required else {}
-    if heard and _language(heard) != required and not any(_misheard({clip: heard[clip]}) for clip in heard):
+    heard = _hear_as_english(recogniser, conversations, _sample(whole))
+    english = not heard or _language(heard) == "en"
+    if heard and required and _language(heard) != required and not any(_misheard({c: heard[c]}) for c in heard):
         for channel in channels:
             channel.language = channel.language or _language(heard)
         return
     omitted = _omitted([channel for channel in channels if channel.transcribed], 0 if whole else _WORTH_A_CALL_MS)
-    heard |= _hear(recogniser, [clip for clip in whole if clip not in heard] + omitted)
+    rest = [clip for clip in whole if clip not in heard] + omitted
+    heard |= _hear_as_english(recogniser, conversations, rest) if english else _hear(recogniser, rest)
     undetected = _undetected(conversations, heard)
     for own in undetected:
         if len(undetected) > 1 and _misheard(own):
@@ -42,6 +47,29 @@ def recognise_speech(conversations: Sequence[Sequence[Channel]], recogniser: Rec
             heard.update(own)
     _settle_languages(undetected, heard, recogniser)
     _keep(heard)
+
+
+def _hear_as_english(
+    recogniser: Recogniser, conversations: Sequence[Sequence[Channel]], clips: Sequence[Clip]
+) -> Heard:
+    """Detecting a language costs a whole window, so it is done only for conversations that do not align as English."""
+    heard = _hear(recogniser, [clip for clip in clips if clip.channel.language in (None, "en")], "en")
+    unsure = {clip for own in _undetected(conversations, heard) if not _is_english(own) for clip in own}
+    passed = [clip for clip in heard if not clip.channel.language and clip not in unsure]
+    heard |= _hear(recogniser, [clip for clip in clips if clip in unsure or clip not in heard])
+    # The clips of one video nearly always share a language, so those that passed may have done so by luck.
+    return heard | _hear(recogniser, passed) if any(heard[clip][0].language != "en" for clip in unsure) else heard
+
+
+def _is_english(own: Heard) -> bool:
+    """Told that another language is English, Whisper translates it or spells it as it sounds.
+
+    A translation can fit the sound where the two languages share words, but Whisper is less sure of it.
+    """
+    scores = [(fit(utterance), belief(heard)) for heard, utterance in own.values()]
+    fitting, believed = np.average(scores, axis=0, weights=[clip.length_ms for clip in own])
+    words = plain([word.word for heard, _ in own.values() for word in heard.words])
+    return fitting >= _ENGLISH_FIT and believed >= _ENGLISH_BELIEF and looks_english(words)
 
 
 def _sample(clips: Sequence[Clip]) -> list[Clip]:
@@ -125,9 +153,9 @@ def _misheard(own: Heard) -> bool:
     """
     if len({heard.language for heard, _ in own.values()}) > 1:
         return True
-    heard, utterance = max(own.items(), key=lambda item: item[0].length_ms)[1]
+    heard, _ = own[max(own, key=lambda clip: clip.length_ms)]
     if heard.language == "en":
-        return fit(utterance) < _GOOD_FIT
+        return not _is_english(own)
     return belief(heard) < 0.4 or has_english_words(plain([word.word for word in heard.words]))
 
 

@@ -88,7 +88,7 @@ def _sample(channels: Sequence[Channel]) -> list[Clip]:
     clips = [Clip(channel, "", span) for channel in channels for span in clip_spans(channel, channel.activity.speech)]
     chosen = one_window(sorted(clips, key=lambda clip: -clip.length_ms))
     for clip in chosen:
-        clip.channel.whisper_ms += clip.length_ms
+        clip.channel.to_whisper.append(clip.span)
     return chosen
 
 

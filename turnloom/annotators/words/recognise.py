@@ -36,7 +36,7 @@ class Recogniser:
         for clip in clips:
             stated = language or clip.channel.language
             groups.setdefault(None if stated == UNKNOWN else stated, []).append(clip)
-            clip.channel.whisper_ms += clip.length_ms
+            clip.channel.to_whisper.append(clip.span)
         heard = {}
         for stated, group in groups.items():
             audio = [(clip.channel.activity.digest, clip.span) for clip in group]

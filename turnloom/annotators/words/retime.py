@@ -89,8 +89,8 @@ def _by_whisper(jobs: Sequence[Job], settings: WhisperSettings) -> None:
         clips, texts = _clips(group), [utterance.written for _, utterance in group]
         results = load_whisper(settings).align(Audio(clips), texts, None if language == UNKNOWN else language)
         for (channel, utterance), clip, found in zip(group, clips, results, strict=True):
-            start, end = clip.span
-            channel.whisper_ms += end - start
+            start = clip.span.start_ms
+            channel.to_whisper.append(clip.span)
             timed = [(Span(start + word.start_ms, start + word.end_ms), word.probability) for word in found]
             _set_whisper_words(utterance, timed)
 

@@ -22,6 +22,7 @@ from turnloom.schemas.inputs import Conversation, Track
 from turnloom.schemas.labels import Transcript
 from turnloom.schemas.memo import Memo
 from turnloom.schemas.settings import Settings
+from turnloom.schemas.spans import merge, total_ms
 
 
 @dataclass(frozen=True)
@@ -178,4 +179,4 @@ def _finish(draft: _Draft) -> Transcript | BadInput:
     owners = {track.speaker: channel for channel in draft.channels for track in channel.tracks}
     tracks = {track.speaker: track_words(owners[track.speaker], track.speaker) for track in draft.conversation.tracks}
     language = None if draft.language == UNKNOWN else draft.language
-    return Transcript(tracks, language, sum(channel.whisper_ms for channel in draft.channels))
+    return Transcript(tracks, language, sum(total_ms(merge(channel.to_whisper)) for channel in draft.channels))

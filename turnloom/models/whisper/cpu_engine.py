@@ -101,8 +101,8 @@ class _Window:
 
 
 class CpuEngine:
-    window_steps = WINDOW_STEPS // 2
-    """Cost follows length here, and attention's follows its square, so half windows are the cheapest."""
+    english_steps = WINDOW_STEPS // 2
+    """For English, cost follows length here, and attention's follows its square, so half windows are the cheapest."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         folder = converted(checkpoint)
@@ -124,7 +124,7 @@ class CpuEngine:
 
     def run(self, jobs: Sequence[Job]) -> list[Decoded]:
         checkpoint = self._checkpoint
-        windows = [_Window(job, self._encode(job.features), self._layers, checkpoint) for job in jobs]
+        windows = [_Window(job, self._encode(job), self._layers, checkpoint) for job in jobs]
         names, tokens = list(checkpoint.languages), list(checkpoint.languages.values())
         prompts = {}
         for window, row in zip(windows, self._read({window: [checkpoint.start] for window in windows}), strict=True):
@@ -136,9 +136,9 @@ class CpuEngine:
         self._generate(prompts)
         return [window.result() for window in windows]
 
-    def _encode(self, features: Floats) -> tuple[Floats, Floats]:
+    def _encode(self, job: Job) -> tuple[Floats, Floats]:
         """Vectors, and the logarithm of how many steps each stands for."""
-        vectors = with_positions(self._stem(features[None]), self._audio_positions)
+        vectors = with_positions(self._stem(job.features[None]), self._audio_positions, whole=job.language != "en")
         n_steps = len(vectors)
         for stage, silence in self._stages:
             vectors, log_sizes = padded(vectors[:n_steps], silence)

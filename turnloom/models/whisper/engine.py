@@ -33,8 +33,8 @@ class Decoded:
 class Engine(Protocol):
     batch_size: int
     """How many jobs are worth giving at once."""
-    window_steps: int
-    """How far a window is worth filling."""
+    english_steps: int
+    """How far a window of English is worth filling. Any other is filled whole."""
 
     def run(self, jobs: Sequence[Job]) -> list[Decoded]: ...
 

@@ -3,6 +3,9 @@
 The silence cannot simply be cut off. The encoder turns a few of its steps into sinks for attention, and without them
 Whisper loops or writes nonsense. So the silence of one fixed window is clustered at each stage of the encoder, outliers
 first, and attention weighs each cluster by its size.
+
+This serves English only. The large models keep the language in the silence too, so under this summary they take any
+speech for English.
 """
 
 import numpy as np

@@ -9,7 +9,7 @@ from turnloom.media.waveform import Samples
 from turnloom.models.whisper import Recognised, TimedWord, guards
 from turnloom.models.whisper.checkpoint import Checkpoint
 from turnloom.models.whisper.engine import Decoded, Engine, Job
-from turnloom.models.whisper.features import STEP_MS, log_mel
+from turnloom.models.whisper.features import STEP_MS, WINDOW_STEPS, log_mel
 from turnloom.models.whisper.timing import Spelling, in_order, share_out, spell, time_known
 from turnloom.models.whisper.windows import Clip, Window, halves, pack
 from turnloom.schemas.clock import SAMPLES_PER_MS
@@ -44,7 +44,7 @@ class Whisper:
         """With no language, each window's is detected."""
         self._check(language)
         results = [Recognised((), language or "en")] * len(clips)
-        for windows in self._batches(_audible(clips)):
+        for windows in self._batches(_audible(clips), language):
             for attempt in self._mend(self._attempt([(window, language) for window in windows])):
                 results[attempt.clip.index] = Recognised(tuple(attempt.words), attempt.language)
         return results
@@ -56,7 +56,7 @@ class Whisper:
         self._check(language)
         results = [[TimedWord(word, 0, 0, 0.0) for word in text] for text in words]
         known = (Clip(i, clips[i], sum(map(len, self._encode(text)))) for i, text in enumerate(words) if text)
-        for windows in self._batches(clip for clip in known if clip.n_steps):
+        for windows in self._batches((clip for clip in known if clip.n_steps), language):
             fitting = [window for window in windows if window.clips[0].n_tokens <= self._max_tokens]
             texts = [[self._encode(words[clip.index]) for clip in window.clips] for window in fitting]
             jobs = [
@@ -76,7 +76,7 @@ class Whisper:
 
     def detect_language(self, clips: Sequence[Samples]) -> str:
         """The language of the first window of sound."""
-        for window in pack(_audible(clips), self._engine.window_steps, self._max_tokens):
+        for window in pack(_audible(clips), WINDOW_STEPS, self._max_tokens):
             return self._run([self._job(window, None, [])])[0].language
         return "en"
 
@@ -85,8 +85,8 @@ class Whisper:
             known = ", ".join(sorted(self._checkpoint.languages))
             raise UsageError(f"whisper.model={self._checkpoint.name} has no language {language}. It has: {known}.")
 
-    def _batches(self, clips: Iterator[Clip]) -> Iterator[list[Window]]:
-        windows = pack(clips, self._engine.window_steps, self._max_tokens)
+    def _batches(self, clips: Iterator[Clip], language: str | None) -> Iterator[list[Window]]:
+        windows = pack(clips, self._engine.english_steps if language == "en" else WINDOW_STEPS, self._max_tokens)
         while batch := list(itertools.islice(windows, self._engine.batch_size)):
             yield batch
 

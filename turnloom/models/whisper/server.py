@@ -60,7 +60,7 @@ class ServedEngine:
     """A worker's end of the socket."""
 
     batch_size = 16
-    window_steps = WINDOW_STEPS
+    english_steps = WINDOW_STEPS
 
     def __init__(self, model: str, device: str) -> None:
         key = stable_hash(model_version(model), device, os.environ.get("CUDA_VISIBLE_DEVICES"), __file__)

@@ -25,7 +25,7 @@ _FREE = -1
 
 
 class TorchEngine:
-    window_steps = WINDOW_STEPS
+    english_steps = WINDOW_STEPS
 
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self._checkpoint = checkpoint
