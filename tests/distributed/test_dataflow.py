@@ -68,6 +68,7 @@ def test_the_job_graphs_steps_give_the_local_bytes_with_no_shared_disk(s3, jobs,
         }
         users = [t.unique_name for t in graph.components.transforms.values() if t.environment_id in with_gpu]
         assert users == (["Annotate"] if label == "Annotate" else [])
+        assert (job.options.get_all_options()["machine_type"] is None) == bool(users)
         assert b"registry.example/turnloom:1" in environments[step.environment_id].payload
         assert "no_use_multiple_sdk_containers" in job.options.get_all_options()["experiments"]
         assert SECRET not in job.json() + str(job.options.get_all_options())

@@ -13,6 +13,8 @@ from turnloom.schemas.errors import UsageError
 
 _BUNDLES_PER_WORKER = 8
 """Beam deals a stage's input out once. Many bundles that share the workers keep them all busy."""
+_DATAFLOW_MACHINE = "n2-standard-4"
+"""4 GB a core, and 8-bit matrix instructions."""
 
 
 def _options(placement: Placement, **fixed: Any) -> PipelineOptions:
@@ -28,7 +30,7 @@ def _options(placement: Placement, **fixed: Any) -> PipelineOptions:
 
 
 @contextmanager
-def _local(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
+def _local(placement: Placement, tickets: int, gpu: bool) -> Iterator[beam.Pipeline]:
     """Bundles in memory open no port."""
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
@@ -39,7 +41,7 @@ def _local(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
 
 
 @contextmanager
-def _dask(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
+def _dask(placement: Placement, tickets: int, gpu: bool) -> Iterator[beam.Pipeline]:
     """Without `--dask_client_address`, a cluster in this process. Dask's default partitions would run in series."""
     from apache_beam.runners.dask.dask_runner import DaskRunner
     from distributed import LocalCluster
@@ -58,7 +60,7 @@ def _dask(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
 
 
 @contextmanager
-def _dataflow(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
+def _dataflow(placement: Placement, tickets: int, gpu: bool) -> Iterator[beam.Pipeline]:
     """One SDK process a machine, whose threads feed one pool, so that each core holds the models once."""
     from apache_beam.runners.dataflow import DataflowRunner
 
@@ -68,6 +70,8 @@ def _dataflow(placement: Placement, tickets: int) -> Iterator[beam.Pipeline]:
         "disk_size_gb": 100,
         "max_num_workers": 100,
     }
+    if not (gpu or placement.has_flag("worker_machine_type")):  # A card's hint chooses its own machine.
+        defaults["machine_type"] = _DATAFLOW_MACHINE
     options = _options(placement, **{name: value for name, value in defaults.items() if not placement.has_flag(name)})
     for experiment in ("use_runner_v2", "no_use_multiple_sdk_containers"):
         options.view_as(DebugOptions).add_experiment(experiment)

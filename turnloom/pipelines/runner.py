@@ -96,7 +96,7 @@ class Runner:
             places = {name: os.environ[name] for name in PLACE_VARIABLES if "@" not in os.environ.get(name, "@")}
             run_task = RunTask(self._pool, self._placement.workers, places)
             accelerator = _DATAFLOW_GPU if gpu and self._placement.runner == "dataflow" else None
-            with PIPELINES[self._placement.runner](self._placement, len(tickets)) as pipeline:
+            with PIPELINES[self._placement.runner](self._placement, len(tickets), gpu) as pipeline:
                 add_phase(pipeline, label, tickets, run_task, accelerator)
 
     def _outcomes(self, folder: str) -> dict[int, Outcome]:

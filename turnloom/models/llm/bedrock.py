@@ -17,6 +17,8 @@ except ImportError as error:
     raise UsageError.lacking("bedrock", "llm.engine=bedrock") from error
 
 _TOOL = "reply"
+_TOP_LEVEL = ("type", "properties", "required")
+"""What every model family takes at the top of a tool's schema."""
 
 
 def _arguments(request: Request, model: str) -> dict[str, Any]:
@@ -31,7 +33,8 @@ def _arguments(request: Request, model: str) -> dict[str, Any]:
         "inferenceConfig": {"maxTokens": request.max_tokens, "temperature": min(request.temperature, 1)},
     }
     if request.schema:  # Structured output is a call to a tool, which the model must make.
-        tool = {"name": _TOOL, "description": "Gives the reply.", "inputSchema": {"json": request.schema}}
+        schema = {key: request.schema[key] for key in _TOP_LEVEL if key in request.schema}
+        tool = {"name": _TOOL, "description": "Gives the reply.", "inputSchema": {"json": schema}}
         arguments["toolConfig"] = {"tools": [{"toolSpec": tool}], "toolChoice": {"tool": {"name": _TOOL}}}
     return arguments
 
