@@ -50,7 +50,10 @@ _COMMANDS = {
     "pack": ("Make shards and manifests from the annotations under OUT.", f"out {_RUN}"),
     "synth": ("Write and speak role-play conversations.", f"out --conversations {_RUN}"),
     "cast": ("Propose each real conversation's assistant and role.", f"out table {_SETTINGS} --limit"),
-    "audit": ("Check that the labels line up with the audio.", f"out --reference --sample --show {_RUN}"),
+    "audit": (
+        "Check that the labels line up with the audio.",
+        "out --reference --sample --show --set --workers --runner",
+    ),
     "export": ("Write a dataset in another tool's format.", "out format dest --split --recipe --workers"),
     "score": ("Score a model's predictions.", f"out predictions --split --recipe --judge {_SETTINGS}"),
     "demo": ("Speak a small corpus, build it, and show a sample.", f"out {_SETTINGS} --workers"),

@@ -21,14 +21,16 @@ from turnloom.schemas.clock import SAMPLE_RATE
 _FILLERS = {"uh", "um", "hmm", "mhm", "uh-huh"}
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     """Both sides' numbers are spelled out alike. Fillers and cut-off words are not scored."""
     words = [word for word in split_words(text) if not word.endswith("-")]
     return " ".join(form for form in spoken_forms(words) if form not in _FILLERS).replace("-", " ")
 
 
 def _wer(truth: dict, heard: dict) -> float:
-    return 100 * jiwer.wer([_plain(text) for text in truth.values()], [_plain(heard.get(key, "")) for key in truth])
+    return 100 * jiwer.wer(
+        [plain_text(text) for text in truth.values()], [plain_text(heard.get(key, "")) for key in truth]
+    )
 
 
 def _compare(

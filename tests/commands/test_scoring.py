@@ -167,7 +167,7 @@ def test_wrong_usage(out, write, tmp_path):
         ([{"key": moderator["key"], "text": ""}], {"recipes": ["moderator"]}, "need speak"),
         ([truth(moderator)], {"split": "train"}, "samples of: moderator test"),
         ([truth(moderator)], {"judge": True}, "needs `replies`"),
-        ([{"key": ann["key"], "sot": []}], {}, "Choose one of those"),
+        ([{"key": ann["key"], "sot": []}, truth(moderator)], {}, "Choose one of those"),
     ):
         with pytest.raises(turnloom.UsageError, match=cause):
             turnloom.score(out, write(*rows), **options)

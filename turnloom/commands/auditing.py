@@ -194,14 +194,11 @@ def _audit(dataset: Dataset, runner: Runner, reference: Path | None, sample: int
     return _publish(dataset, report, timelines)
 
 
-def _show(dataset: Dataset, key: str, recipes: Sequence[str]) -> str:
-    """A key can be in several recipes, and then the page has each."""
+def _show(dataset: Dataset, key: str) -> str:
     from turnloom.audit.timeline import WHOLE_MS, timeline
 
     samples = dataset.table("samples")
-    rows = [
-        row for row in samples.filter(pc.field("key") == key).to_pylist() if row["recipe"] in (recipes or row["recipe"])
-    ]
+    rows = samples.filter(pc.field("key") == key).to_pylist()
     if not rows:
         near = samples.filter(pc.match_substring(samples["key"], key))
         near = pa.concat_tables([samples.filter(pc.field("conversation") == key), near, samples[:1]])["key"][:1]
@@ -209,7 +206,7 @@ def _show(dataset: Dataset, key: str, recipes: Sequence[str]) -> str:
         raise UsageError(f"No sample has the key {key!r}. The keys are in manifests/samples.parquet{example}.")
     (listed,) = list_conversations(dataset, samples.filter(pc.field("conversation") == rows[0]["conversation"]))
     name = f"audit/samples/{re.sub(r'[^A-Za-z0-9_-]', '-', key)}.html"
-    dataset.store.write(name, render(key, None, (timeline(dataset, listed, row, None, WHOLE_MS) for row in rows)))
+    dataset.store.write(name, render(key, None, [timeline(dataset, listed, rows[0], None, WHOLE_MS)]))
     return f"{dataset.store.root}/{name}"
 
 
@@ -229,7 +226,7 @@ def audit(
         )
     dataset = open_dataset(out)
     if show is not None:
-        return _show(dataset, show, chosen.recipe_names)
+        return _show(dataset, show)
     seed = chosen.resolve(Settings(seed=dataset.description["settings"]["seed"])).seed
     if not dataset.store.exists(OUT_MARKER):  # A copy for training has only the shards and manifests.
         dataset.store.write(OUT_MARKER, codec.encode(Ledger()))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from turnloom.corpora.listing import alone, is_media, reject, stray
-from turnloom.corpora.transcripts import Times, duration_ms
+from turnloom.corpora.transcripts import Times
 from turnloom.formats.tables import parse_ms
 from turnloom.formats.xml import read_xml
+from turnloom.media.headers import duration_ms
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Conversation, Item, Line, Reject, Source, Track, Unit
 from turnloom.schemas.settings import Settings

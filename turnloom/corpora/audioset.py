@@ -5,8 +5,9 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from turnloom.corpora.listing import in_units, is_media, reject, relative, stray
-from turnloom.corpora.transcripts import duration_ms, parsing, read_json
+from turnloom.corpora.transcripts import parsing, read_json
 from turnloom.formats.tables import read_table
+from turnloom.media.headers import duration_ms
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Conversation, Item, Reject, Source, Track, Unit
 from turnloom.schemas.settings import Settings

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from turnloom.corpora.listing import MEDIA, alone, is_media, may_be_video, relative
-from turnloom.schemas.errors import BadInput
-from turnloom.schemas.inputs import Conversation, Item, Reject, Source, Track, Unit
+from turnloom.media.headers import has_moving_picture
+from turnloom.schemas.inputs import Conversation, Item, Reject, Track, Unit
 from turnloom.schemas.settings import Settings
-from turnloom.storage.sources import local_path, walk
+from turnloom.storage.sources import walk
 
 LAYOUT = "audio or video files (.wav, .flac, .mp3, .mp4, .mov and the like) at any depth"
 PATTERN = MEDIA
@@ -23,22 +23,8 @@ def read(item: Item) -> Conversation:
     source = item.files["media"]
     channels = distinct_channels(source)
     # Nothing says whose face is in the picture when there are several speakers.
-    video = source if len(channels) == 1 and _has_moving_picture(source) else None
+    video = source if len(channels) == 1 and may_be_video(source) and has_moving_picture(source) else None
     tracks = (
         Track(str(channel or 0), f"{item.id}#{channel or 0}", source, channel, video=video) for channel in channels
     )
     return Conversation(item.id, tuple(tracks))
-
-
-def _has_moving_picture(source: Source) -> bool:
-    import av
-
-    if not may_be_video(source):
-        return False
-    with local_path(source) as path:
-        try:
-            with av.open(str(path), metadata_errors="ignore") as container:
-                cover_art = av.stream.Disposition.attached_pic
-                return any(not stream.disposition & cover_art for stream in container.streams.video)
-        except av.FFmpegError as error:
-            raise BadInput("corrupt_file", f"{source}: cannot be opened ({error.strerror})") from error

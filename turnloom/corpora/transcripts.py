@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from difflib import SequenceMatcher
 from typing import Any
 
-from turnloom.schemas.clock import to_ms
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Source
-from turnloom.storage.sources import local_path, read_text
+from turnloom.storage.sources import read_text
 
 Times = tuple[int, int] | None
 
@@ -37,15 +36,3 @@ def carry_times(words: Sequence[str], timed: Sequence[str], times: Sequence[Time
     for ours, theirs, size in SequenceMatcher(None, next(bare), next(bare), autojunk=False).get_matching_blocks():
         carried[ours : ours + size] = times[theirs : theirs + size]
     return tuple(carried)
-
-
-def duration_ms(source: Source) -> int | None:
-    """The length that a recording's header states, if it states one."""
-    import av
-
-    with local_path(source) as path:
-        try:
-            with av.open(str(path), metadata_errors="ignore") as container:
-                return to_ms(container.duration / av.time_base) if container.duration else None
-        except av.FFmpegError as error:
-            raise BadInput("corrupt_file", f"{source}: cannot be opened ({error.strerror})") from error

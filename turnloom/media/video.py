@@ -11,10 +11,10 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
 from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
+from turnloom.media.headers import moving_streams
 from turnloom.schemas.clock import FRAME_MS, FRAME_RATE
 from turnloom.schemas.errors import BadInput
 from turnloom.schemas.inputs import Source
@@ -127,7 +127,7 @@ def _low_pass(image: Grey, step_x: float, step_y: float) -> tuple[Grey, int]:
 
 
 def _video_stream(container: InputContainer, source: Source) -> av.VideoStream:
-    streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    streams = moving_streams(container)
     if not streams:
         raise BadInput("no_video", f"{source}: has no video stream")
     stream = streams[0]
@@ -198,7 +198,7 @@ def read_pictures(
     one stands in for up to `max_gap_ms`. Raises BadInput on reaching damage.
     """
     try:
-        with local_path(source) as path, av.open(str(path)) as container:
+        with local_path(source) as path, av.open(str(path), metadata_errors="replace") as container:
             stream = _video_stream(container, source)
             done = 0
             for picture, start, end in _timed(container, stream, source, Fraction(max_gap_ms, 1000)):

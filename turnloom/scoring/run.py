@@ -33,17 +33,11 @@ FIELDS = {
 def select(
     dataset: Dataset, predictions: Predictions, split: str | None, recipes: Sequence[str]
 ) -> tuple[list[Row], list[str]]:
-    """Every sample of the one recipe and split that is meant, and the keys that are no sample's.
-
-    Recipes can share keys. Then the one that can use most of the predictions' fields is meant.
-    """
+    """Every sample of the one recipe and split that is meant, and the keys that are no sample's."""
     samples, keys = dataset.table("samples"), {key for key, _ in predictions}
     named = samples.filter(pc.is_in(samples["key"], pa.array(keys, pa.string()))).to_pylist()
     found = {(row["recipe"], row["split"]) for row in named}
-    given = set().union(*(prediction.model_fields_set for prediction in predictions.values()))
-    allowed = (pair for pair in found if (not recipes or pair[0] in recipes) and split in (None, pair[1]))
-    usable = {pair: len(given.intersection(FIELDS.get(pair[0], ()))) for pair in allowed}
-    meant = [pair for pair, count in usable.items() if count == max(usable.values())]
+    meant = [pair for pair in found if (not recipes or pair[0] in recipes) and split in (None, pair[1])]
     if len(meant) != 1:
         held = ", ".join(f"{recipe} {own}" for recipe, own in sorted(found))
         if not held:
