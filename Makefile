@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 CONDA = @command -v micromamba >/dev/null || { echo "make $(1) needs micromamba on PATH"; exit 2; }; \
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.$(1)" --channel conda-forge
 
@@ -14,6 +14,7 @@ $(BIN)/python:
 # One marker file per extra, so that each is installed once.
 .venv/.with-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
+	$(BIN)/python -m compileall -q turnloom
 	touch $@
 
 demo: setup

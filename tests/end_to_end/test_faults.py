@@ -51,7 +51,7 @@ def test_ctrl_c_leaves_no_process_and_no_port_was_open(tones, built_tones, tmp_p
     driver.send_signal(signal.SIGINT)
     errors = driver.communicate(timeout=30)[1]
     assert driver.returncode == 130
-    assert "Traceback" not in errors
+    assert "Traceback" not in errors, errors
     kills.wait_until(lambda: not kills.alive(family), 10)
     with pytest.raises(turnloom.UsageError, match="no finished build"):
         turnloom.load(tmp_path)

@@ -81,7 +81,8 @@ def test_new_voices_or_timeline_write_no_script(pair, tmp_path):
     out, settings = shutil.copytree(pair[0], tmp_path / "out"), pair[1]
     assert not run(out, 2, settings, recipes=["moderator", "dual"])[1] and digests(out) == digests(pair[0])
     (tmp_path / "noise").mkdir()
-    soundfile.write(tmp_path / "noise/hum.wav", np.random.default_rng(0).normal(0, 0.1, 32_000), 16_000)
+    for seed in range(3):
+        soundfile.write(tmp_path / f"noise/{seed}.wav", np.random.default_rng(seed).normal(0, 0.1, 32_000), 16_000)
     (tmp_path / "men.csv").write_text("voice\nen_US-bryce-medium\nen_US-norman-medium\n")
     changes = {"tts.voices": tmp_path / "men.csv", "timeline.noise": tmp_path / "noise", "timeline.snr_db": 20}
     assert not run(out, 1, settings | changes)[1]
@@ -93,10 +94,10 @@ def test_new_voices_or_timeline_write_no_script(pair, tmp_path):
 
 
 def test_killed_it_asks_for_no_saved_script_again(short, tmp_path):
-    stuck = threading.Event()
+    stuck, openings = threading.Event(), count(1)
 
     def answer(body):
-        if list(tmp_path.glob("cache/scripts/*.json")):
+        if body["messages"][-1]["content"].count("\n\n") == 1 and next(openings) == 2:
             stuck.wait(120)
         return obedient(body)
 
@@ -105,7 +106,7 @@ def test_killed_it_asks_for_no_saved_script_again(short, tmp_path):
         with subprocess.Popen(
             command("synth", tmp_path, "--conversations=2", "--workers=1", settings=settings)
         ) as driver:
-            wait_until(lambda: list(tmp_path.glob("cache/scripts/*.json")) and server.active, 300)
+            wait_until(lambda: list(tmp_path.glob("cache/scripts/*.json")), 60)
             driver.kill()
         stuck.set()
     saved = scripts(tmp_path)

@@ -34,6 +34,9 @@ def _without_beam_logs() -> Iterator[None]:
     logging.disable(logging.ERROR)
     try:
         yield
+    except KeyboardInterrupt:  # Its threads outlive this block, and would report their workers' end.
+        logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+        raise
     finally:
         logging.disable(level)
         logging.root.removeHandler(handler)
