@@ -138,6 +138,7 @@ def test_the_demo_shows_a_sample(tmp_path):
     assert all(expected in text for expected in ("<SOT>", "<SOB>", " lake", "Otherwise stay silent", "PASS"))
     assert text.endswith(f"{tmp_path}/fisher/audit/index.html")
     assert "mp4" in check_dataset(tmp_path / "voxceleb2")[0]
+    assert manifest(tmp_path / "fisher", "rejects") == []
 
 
 def test_real_calls(data, tmp_path):

@@ -40,7 +40,7 @@ class Demo:
 
 
 def _speak_corpora(store: Store) -> None:
-    fingerprint = stable_hash(CALL, CLIP)
+    fingerprint = stable_hash(CALL, CLIP, list(FILES))
     with claim(store):
         if not is_finished(store, fingerprint):
             with publishing(store, [name for names in FILES for name in names], fingerprint):

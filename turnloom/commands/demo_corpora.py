@@ -71,6 +71,7 @@ FILES: dict[tuple[str, ...], Callable[[], tuple[bytes, ...]]] = {
         "fisher/fe_03_p1_sph1/audio/999/fe_03_99901.sph",
         "fisher/fe_03_p1_tran/data/trans/999/fe_03_99901.txt",
     ): _call_files,
+    ("fisher/fe_03_p1_tran/doc/fe_03_p1_calldata.tbl",): lambda: (b"CALL_ID,APIN,BPIN\n99901,90001,90002\n",),
     ("voxceleb2/dev/mp4/id09999/Demo_clip-1/00001.mp4",): lambda: (portrait_video(0.5 * speak(CLIP, _VOICES["B"])),),
 }
 """What makes each group of files. A path's first folder names its corpus."""
