@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.annotators.speech import annotate, covers, recording, side, text
+from tests.annotators.speech import annotate, covers, recording, said, side, text
 from turnloom.annotators.words import check_words
 from turnloom.models import mfa
 from turnloom.schemas.errors import TurnloomError, UsageError
@@ -52,6 +52,12 @@ def test_mfa_times_a_unit_and_what_it_cannot_align_falls_back(toy, tmp_path):
     assert "mfa" not in {word.timing for word in track.words[11:]} and covers(track.doubtful, 8000, 8200) == 1
     assert track.words[4].end_ms <= lines[0].end_ms + 300 and track.words[5].start_ms >= 3700
     assert [path.name for path in tmp_path.iterdir()] == ["pretrained_models"]
+
+
+def test_an_utterance_of_unknown_words_leaves_the_others_their_own(toy):
+    lines = [("A", "zorblatt"), ("A", "i'm talking pretty fast here"), ("A", "blargh quux"), ("B", "there's nothing")]
+    found = mfa.align([mfa.Request(*line) for line in lines], [said(line) for _, line in lines], MfaSettings(**toy))
+    assert [" ".join(word.word for word in found[index]) for index in (1, 3)] == [lines[1][1], lines[3][1]]
 
 
 def test_a_real_crash_is_reported_with_advice(toy, tmp_path):

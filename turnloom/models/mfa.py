@@ -25,6 +25,7 @@ _BEAM, _RETRY_BEAM = 10, 400
 _START_UP_S = 300
 _SECONDS_PER_AUDIO_SECOND = 2
 _NOTHING_ALIGNED = "NoAlignmentsError"
+_SILENCE = "<eps>"
 _SUFFIXES = {"acoustic": ".zip", "dictionary": ".dict", "g2p": ".zip"}
 
 
@@ -130,6 +131,8 @@ def _run(folder: Path, settings: MfaSettings, timeout_s: float) -> None:
     ]
     command += ["--output_format", "json", "--num_jobs", "1", "--no_use_mp", "--no_use_postgres", "--quiet"]
     command += ["--beam", str(_BEAM), "--retry_beam", str(_RETRY_BEAM)]
+    # With its clean-up, an utterance of unknown words alone makes MFA write later words into the wrong files.
+    command += ["--no_textgrid_cleanup"]
     if "g2p" in models:
         command += ["--g2p_model_path", models["g2p"]]
     environment = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
@@ -157,4 +160,4 @@ def _read(path: Path) -> list[Interval]:
     if not path.exists():
         return []
     entries = json.loads(path.read_bytes())["tiers"]["words"]["entries"]
-    return [Interval(word, to_ms(start), to_ms(end)) for start, end, word in entries]
+    return [Interval(word, to_ms(start), to_ms(end)) for start, end, word in entries if word != _SILENCE]
