@@ -14,7 +14,7 @@ from turnloom.schemas.settings import Settings
 
 _PROBED = 6
 # Core-seconds a second of conversation or, for video, a megabyte of file; from docs/performance.md.
-_COST = {"given": 0.002, "aligned": 0.01, "recognised": 0.2, "video": 0.5}
+_COST = {"given": 0.002, "aligned": 0.01, "recognised": 0.2, "video": 2.0}
 # Bytes a second of track, in the cache and again in the shards.
 _BYTES = {"audio": 2 * 12_000, "lips": 2 * 9_000}
 

@@ -31,7 +31,7 @@ from turnloom.synth.recording import SPEECH_VERSION, Studio, room_noise
 from turnloom.synth.rhythm import load_rhythm
 
 _SESSIONS_PER_TASK = 8
-_CORE_SECONDS = {"script": 0.55, "speech": 0.12}
+_CORE_SECONDS = {"script": 0.6, "speech": 0.07}
 """For a second of conversation, with the embedded models."""
 _BYTES_PER_SECOND = 70_000
 
