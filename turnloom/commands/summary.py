@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Any
 
 from turnloom.schemas.annotations import Catalogue
@@ -27,7 +28,7 @@ def _rows(totals: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Items", f"{totals['items']:,} ({totals['cached']:,} cached, {totals['rejected']:,} rejected)"
         cost, workers = totals["core_hours"], totals["workers"]
         yield "Hours", f"about {totals['hours']:,.2f}"
-        yield "Time", f"about {cost:,.2f} core-hours, or {cost * 60 / workers:,.0f} min on {workers} worker(s)"
+        yield "Time", f"about {cost:,.2f} core-hours, or {ceil(cost * 60 / workers):,} min on {workers} worker(s)"
         yield "Disk", f"about {_size(totals['bytes'])} more"
         return
     yield "Conversations", f"{totals['conversations']:,} of {totals['items']:,} items"
