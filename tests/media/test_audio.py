@@ -71,6 +71,15 @@ def test_encoder_delay_is_removed(tmp_path, name, codec):
     assert onsets_ms(decode(tmp_path / name)) == pytest.approx([1000], abs=3)
 
 
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = tmp_path / "a.wav"
+    with soundfile.SoundFile(path, "w", 8000, 1) as file:
+        file.title = "caf?"
+        file.write(burst(8000, 3, (1, 2)))
+    path.write_bytes(path.read_bytes().replace(b"caf?", "café".encode("latin-1"), 1))
+    assert onsets_ms(decode(path)) == pytest.approx([1000], abs=2)
+
+
 def test_a_late_start_and_a_gap_become_silence(tmp_path):
     samples = burst(48_000, 2, (0.5, 0.7), (1.5, 1.7))
     encode(tmp_path / "a.mkv", "pcm_s16le", samples, times=[10.3, 12], video_from=10)
