@@ -40,3 +40,14 @@ def built_tones(tones, tmp_path_factory):
 @pytest.fixture
 def tones_out(built_tones, tmp_path):
     return Path(shutil.copytree(built_tones, tmp_path / "out"))
+
+
+@pytest.fixture(scope="session")
+def built_nothing(tmp_path_factory):
+    """A build whose every input was rejected."""
+    folder = tmp_path_factory.mktemp("nothing")
+    table = tone_calls(folder / "in", 1)
+    (folder / "in" / "0.wav").write_bytes(b"")
+    with pytest.raises(turnloom.TurnloomError):
+        turnloom.build("table", table, folder / "out", settings=GIVEN, workers=1)
+    return folder / "out"

@@ -63,6 +63,12 @@ def test_a_damaged_manifest_fails_with_a_report(out):
     assert written(out)["verdict"] == "fail"
 
 
+def test_a_dataset_with_no_samples_fails(built_nothing):
+    with pytest.raises(AuditFailed, match="the dataset has no samples"):
+        turnloom.audit(built_nothing, workers=1)
+    assert "rejects.parquet" in written(built_nothing)["steps"][0]["text"]
+
+
 def test_pack_leaves_the_flagged_out_and_a_later_audit_keeps_them_listed(call, tmp_path):
     out, table = tmp_path / "out", planted.write_table(tmp_path, {"good": call, "bad one": planted.swapped(call)})
     flagged = out / "audit/flagged.txt"

@@ -71,10 +71,12 @@ def test_torch_workers_share_an_epoch(built_tones):
     assert (parallel[0]["text"].dtype, parallel[0]["audio"].dtype) == (torch.int64, torch.float32)
 
 
-def test_what_cannot_be_loaded_is_named(built_tones, seen_call, tmp_path):
+def test_what_cannot_be_loaded_is_named(built_tones, built_nothing, seen_call, tmp_path):
+    with pytest.raises(turnloom.UsageError, match=r"has no samples\. Its manifests/rejects\.parquet says why"):
+        turnloom.load(built_nothing)
     with pytest.raises(turnloom.UsageError, match="Choose one with recipe=: backbone, dual"):
         turnloom.load(seen_call)
-    with pytest.raises(turnloom.UsageError, match="Its splits are: train"):
+    with pytest.raises(turnloom.UsageError, match=r"no dual samples in the split .* Its splits are: train"):
         turnloom.load(built_tones, "test")
     out = shutil.copytree(built_tones, tmp_path / "out")
     (out / "shards/dual/train-000000.tar").write_bytes(b"cut")

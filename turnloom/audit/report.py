@@ -45,20 +45,25 @@ def _faults(findings: Sequence[Finding]) -> list[Row]:
     ]
 
 
-def _headline(integrity: int, flagged: int, audited: int) -> str:
+def _headline(integrity: int, flagged: int, audited: int, empty: bool) -> str:
     parts = [f"{integrity:,} integrity fault{'s' * (integrity > 1)}"] if integrity else ["No integrity fault"]
     if audited:
         over = f", over the limit of {FLAGGED_LIMIT:.0%}" if flagged > FLAGGED_LIMIT * audited else ""
         parts.append(f"{flagged:,} of {audited:,} conversations flagged ({flagged / audited:.1%}{over})")
+    if empty:
+        parts.append("the dataset has no samples")
     return "; ".join(parts) + "."
 
 
-def _steps(out: str, faults: Sequence[Row], flagged: int, sampled: bool) -> list[Row]:
+def _steps(out: str, faults: Sequence[Row], flagged: int, sampled: bool, empty: bool) -> list[Row]:
     """What to do, in order."""
-    steps = []
+    steps: list[Row] = []
     if any(fault["integrity"] and fault["kind"] != "split_leak" for fault in faults):
         text = "Files differ from what was packed. Write them again from the cache, and audit once more."
         steps.append({"text": text, "command": shlex.join(["turnloom", "pack", out])})
+    elif empty:
+        text = "No input gave a sample. manifests/rejects.parquet has the reason for each: mend them and build again."
+        steps.append({"text": text, "command": None})
     elif flagged:
         if sampled:
             text = "Only some conversations were audited. Audit all of them to find the others with these faults."
@@ -82,10 +87,11 @@ def figures(dataset: Dataset, tally: Tally, scope: Row) -> dict[str, Any]:
     # Leaks are found in every conversation, so under a sample they would swell the share.
     share_of = sum(not scope.get("sample") or kinds != ["split_leak"] for kinds in flagged.values())
     judged, unsure = tally.group("judged"), tally.group("unsure")
+    empty = scope.get("of_conversations") == 0
     return {
-        "verdict": "fail" if integrity or share_of > FLAGGED_LIMIT * count else "pass",
-        "headline": _headline(integrity, share_of, count),
-        "steps": _steps(dataset.store.root, faults, len(flagged), bool(scope.get("sample"))),
+        "verdict": "fail" if integrity or empty or share_of > FLAGGED_LIMIT * count else "pass",
+        "headline": _headline(integrity, share_of, count, empty),
+        "steps": _steps(dataset.store.root, faults, len(flagged), bool(scope.get("sample")), empty),
         "dataset": {"out": dataset.store.root} | {name: description[name] for name in ("corpus", "recipes")},
         "audited": {"conversations": count, "samples": audited.get("samples", 0)}
         | {"hours": round(audited.get("ms", 0) / 3_600_000, 4), **scope},

@@ -68,7 +68,7 @@ class Report:
 
 
 class AuditFailed(TurnloomError):
-    """An integrity fault, or too many flagged conversations. The report was written, and `summary` describes it."""
+    """The verdict is "fail". The report was written, and `summary` describes it."""
 
     def __init__(self, summary: Report) -> None:
         super().__init__(f"The audit failed. {summary.figures['headline']}")
@@ -217,7 +217,7 @@ def audit(
 
     `sample` audits that many conversations, drawn by the setting `seed`. `reference` holds true word times.
     With `show`, only writes the page of the sample with that key, and returns its path.
-    Raises AuditFailed on any integrity fault, or when over 5% of the conversations are flagged.
+    Raises AuditFailed on any integrity fault, with no samples, or when over 5% of the conversations are flagged.
     """
     chosen = Options(**options)
     if chosen.limit or chosen.dry_run or (sample is not None and sample < 1):

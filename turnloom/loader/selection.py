@@ -56,17 +56,19 @@ class Selection:
     def __init__(self, dataset: Dataset, split: str, recipe: str | None, treatment: Treatment) -> None:
         self.dataset, self._split, self._treatment = dataset, split, treatment
         rows = dataset.table("samples")
+        if not rows:
+            raise UsageError(f"{dataset.store.root} has no samples. Its manifests/rejects.parquet says why.")
         recipes = sorted(rows["recipe"].unique().to_pylist())
         if recipe is None and len(recipes) > 1:
             raise UsageError(
                 f"{dataset.store.root} holds several recipes. Choose one with recipe=: {', '.join(recipes)}."
             )
-        wanted = (pc.field("split") == split) & pc.field("recipe").isin([recipe] if recipe else recipes or [""])
-        self._rows = rows.filter(wanted).combine_chunks()
+        recipe = recipe or recipes[0]
+        self._rows = rows.filter((pc.field("split") == split) & (pc.field("recipe") == recipe)).combine_chunks()
         if not self._rows:
             splits = ", ".join(sorted(rows["split"].unique().to_pylist()))
             raise UsageError(
-                f"{dataset.store.root} has no {recipe or ''} samples in the split {split!r}. "
+                f"{dataset.store.root} has no {recipe} samples in the split {split!r}. "
                 f"Its recipes are: {', '.join(recipes)}. Its splits are: {splits}."
             )
         self._noise = noise_of_split(treatment.noise, split) if treatment.noise else []
